@@ -1,0 +1,25 @@
+"""The one kind of error that users are meant to see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class CovsegError(Exception):
+    """A problem that the user can fix. The message names the file, the cause and the way out."""
+
+
+def one_line(error: BaseException) -> str:
+    """The message of any error, fit for a terminal line or a table cell."""
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+@contextmanager
+def reading(path: Path | str, kind: str) -> Iterator[None]:
+    """Blame the file for whatever a parser raises: on damaged bytes they raise nearly every type."""
+    try:
+        yield
+    except CovsegError:
+        raise
+    except Exception as error:
+        raise CovsegError(f"{path}: cannot be read as {kind} ({one_line(error)[:200]})") from error

@@ -1,0 +1,22 @@
+"""Keep what belongs to the lungs."""
+
+import numpy as np
+from scipy import ndimage
+
+_SMALLEST_PART_OF_A_VOLUME = 0.04  # of the largest; a collapsed lung is above it, and bowel gas below
+_SMALLEST_PART_OF_A_SLICE = 0.01  # a slice through the base cuts a lung into pieces
+
+
+def belonging_to_lungs(lung: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The connected parts of `marked` (lung and lesion together) that hold a fair share of all the lung.
+
+    A consolidation that the lung output missed stays, because it touches the rest of its lung.
+    Bowel gas and blankets touch none.
+    """
+    parts, count = ndimage.label(marked)
+    sizes = np.zeros(count + 1, np.int64)
+    for labels, inside in zip(parts, lung, strict=True):
+        sizes += np.bincount(labels[inside], minlength=count + 1)
+    share = _SMALLEST_PART_OF_A_VOLUME if len(lung) > 1 else _SMALLEST_PART_OF_A_SLICE
+    kept = sizes > share * sizes.max()
+    return np.stack([kept.take(labels) for labels in parts])

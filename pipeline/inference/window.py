@@ -1,0 +1,33 @@
+"""From a scan's numbers to the 8-bit grey slices that networks and people look at."""
+
+import numpy as np
+from PIL import Image
+
+from pipeline.scans.intensity import AIR
+from pipeline.scans.scan import Intensity
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+_PADDING_BELOW = -1500  # scanners fill the corners with -2000 or -3024
+_STRETCH_PERCENTILES = (0.5, 99.5)
+
+
+def to_grey(pixels: np.ndarray, intensity: Intensity, window: tuple[float, float] | None) -> np.ndarray:
+    """Apply the lung window to a CT slice, or stretch a radiograph over its own range."""
+    if intensity == "windowed":
+        return pixels.astype(np.uint8, copy=False)
+    grey = pixels.astype(np.float32)
+    if intensity == "hounsfield" and window:
+        low, high = window
+        grey[pixels < _PADDING_BELOW] = AIR
+    else:
+        stride = max(1, min(pixels.shape) // 128)
+        low, high = np.percentile(pixels[::stride, ::stride], _STRETCH_PERCENTILES).tolist()
+    grey -= low
+    grey *= 255 / (high - low or 1)
+    grey += 0.5
+    return np.clip(grey, 0, 255, out=grey).astype(np.uint8)
+
+
+def resize(grey: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize an 8-bit slice, with antialiasing."""
+    return np.asarray(Image.fromarray(np.ascontiguousarray(grey)).resize((width, height), Image.Resampling.BILINEAR))

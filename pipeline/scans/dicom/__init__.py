@@ -1,0 +1,1 @@
+"""DICOM: headers, the choice of a series, and CT and X-ray images."""

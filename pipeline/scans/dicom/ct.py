@@ -1,0 +1,65 @@
+"""A CT series as a Scan."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.errors import CovsegError, reading
+from pipeline.scans.dicom.headers import Frame, Header, read_dataset
+from pipeline.scans.dicom.pixels import stored_values
+from pipeline.scans.dicom.stack import build_stack, main_frames
+from pipeline.scans.files import InputFile
+from pipeline.scans.intensity import AIR, as_scan
+from pipeline.scans.scan import Scan
+from pipeline.scans.volumes import rescaled
+from pipeline.threads import in_threads
+
+_DENSEST = 3071  # the top of the usual 12-bit scale
+
+
+def read_ct(source: str, headers: Sequence[Header]) -> Scan:
+    with warnings.catch_warnings(action="ignore"):  # around the threads, as filters are global
+        _check_left_out(headers)
+        frames, grid, notes = build_stack(source, headers, _same_pixels)
+        places: dict[InputFile, list[int]] = defaultdict(list)
+        for place, frame in enumerate(frames):
+            places[frame.file].append(place)
+        is_whole = all(frame.slope.is_integer() and frame.intercept.is_integer() for frame in frames)
+        slices = np.empty(grid.shape[::-1], np.int16 if is_whole else np.float32)
+
+        def load(file: InputFile) -> None:
+            for place, values in zip(places[file], _hounsfield([frames[at] for at in places[file]]), strict=True):
+                slices[place] = values if values.dtype == np.int16 else values.clip(-(2**15), 2**15 - 1)
+
+        in_threads(load, places)
+    scan = as_scan(source, slices.T, grid, "ct", notes, is_picture=False)
+    return replace(scan, frames=tuple((frame.file, frame.index) for frame in frames))
+
+
+def _check_left_out(headers: Sequence[Header]) -> None:
+    """A slice whose header is damaged must not pass for a scout."""
+    used = {frame.file for frame in main_frames(headers)}
+    for header in headers:
+        if header.file not in used and "LOCALIZER" not in header.image_type:
+            _hounsfield(header.frames[:1])
+            if not header.frames[0].orientation and "SECONDARY" not in header.image_type:
+                raise CovsegError(f"{header.file}: lacks its orientation; export the series again")
+
+
+def _hounsfield(frames: Sequence[Frame]) -> list[np.ndarray]:
+    """The rescaled values of frames of one file."""
+    file = frames[0].file
+    with reading(file.location, "DICOM"):
+        dataset = read_dataset(file, pixels=True)
+        stored, padding = stored_values(file, dataset), dataset.get("PixelPaddingValue")
+        planes = [rescaled(stored[frame.index], frame.slope, frame.intercept) for frame in frames]
+        if isinstance(padding, int) and padding * frames[0].slope + frames[0].intercept > _DENSEST:
+            return [np.where(stored[f.index] == padding, np.float32(AIR), plane) for f, plane in zip(frames, planes, strict=True)]
+        return planes
+
+
+def _same_pixels(first: Frame, second: Frame) -> bool:
+    return np.array_equal(_hounsfield([first])[0], _hounsfield([second])[0])

@@ -1,0 +1,153 @@
+"""The few facts of a DICOM header that sorting and stacking need."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from pipeline.errors import CovsegError, reading
+from pipeline.scans.files import InputFile
+from pipeline.scans.identity import Identity
+from pipeline.scans.limits import check_size
+
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")  # how a file without a preamble starts
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One image plane. Position and orientation are in DICOM's LPS, and None where the file has none."""
+
+    file: InputFile
+    index: int
+    size: tuple[int, int]  # columns, rows
+    spacing: tuple[float, ...] | None  # between columns, between rows
+    position: tuple[float, ...] | None
+    orientation: tuple[float, ...] | None
+    slope: float
+    intercept: float
+    acquisition: str
+
+    @property
+    def normal(self) -> np.ndarray | None:
+        return np.cross(self.orientation[:3], self.orientation[3:]) if self.orientation else None
+
+
+@dataclass(frozen=True)
+class Header:
+    file: InputFile
+    modality: str
+    study: str
+    series: str
+    series_number: str
+    image_type: tuple[str, ...]
+    body_part: str
+    identity: Identity
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """A DICOM file whose header cannot be used. `series` is empty if even that is unknown."""
+
+    file: InputFile
+    reason: str
+    series: str = ""
+
+
+@contextmanager
+def reading_dicom(file: InputFile) -> Iterator[None]:
+    """pydicom's warnings about sloppy values are dropped: they would quote the patient's details."""
+    with reading(file.location, "DICOM"), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
+    with file.open() as stream:
+        dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)  # type: ignore[arg-type]
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, little = dataset.original_encoding
+        explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def read_header(file: InputFile) -> Header | Damaged | None:
+    """None for a file that is not a DICOM image, such as a text file, a DICOMDIR or a report."""
+    series = ""
+    try:
+        with reading_dicom(file):
+            if not _looks_like_dicom(file):
+                return None
+            dataset = read_dataset(file, pixels=False)
+            series = str(dataset.get("SeriesInstanceUID") or "")
+            kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
+            has_other_job = dataset.get("Modality") in ("SEG", "SR", "PR", "KO", "RTDOSE", "RTSTRUCT", "DOC")
+            if has_other_job or ("Rows" not in dataset and kind and kind.keyword and "Image" not in kind.name):
+                return None
+            if "Rows" not in dataset or "Columns" not in dataset:
+                raise CovsegError(f"{file}: is cut short or damaged before its image; copy or export it again")
+            return _header(file, dataset, series)
+    except CovsegError as error:
+        return Damaged(file, str(error), series)
+
+
+def _looks_like_dicom(file: InputFile) -> bool:
+    with file.open() as stream:
+        start = stream.read(132)
+    is_stub = len(start) < 132 and not start[:128].strip(b"\0") and not file.location.suffix[1:].isalpha()
+    named = file.location.suffix.lower() in (".dcm", ".dicom", ".ima")
+    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS or named or (is_stub and len(start) > 0)
+
+
+def _header(file: InputFile, dataset: Dataset, series: str) -> Header:
+    size, count = (int(dataset.Columns), int(dataset.Rows)), int(dataset.get("NumberOfFrames") or 1)
+    check_size(file.location, (*size, count))
+    return Header(
+        file=file,
+        modality=str(dataset.get("Modality") or ""),
+        study=str(dataset.get("StudyInstanceUID") or ""),
+        series=series,
+        series_number=str(dataset.get("SeriesNumber") or ""),
+        image_type=tuple(str(word).upper() for word in np.atleast_1d(dataset.get("ImageType") or [])),
+        body_part=str(dataset.get("BodyPartExamined") or "").upper(),
+        identity=Identity.of(dataset),
+        frames=tuple(_frame(file, dataset, index, size) for index in range(count)),
+    )
+
+
+def _frame(file: InputFile, dataset: Dataset, index: int, size: tuple[int, int]) -> Frame:
+    groups = [
+        *dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1],
+        *dataset.get("SharedFunctionalGroupsSequence", []),
+    ]
+
+    def value(macro: str, keyword: str) -> Any:
+        """From the frame's own functional group, the shared one, or the top level of a classic file."""
+        holders = [*(entry for group in groups for entry in group.get(macro, [])), dataset]
+        return next((found for holder in holders if (found := holder.get(keyword)) not in (None, "")), None)
+
+    spacing = _numbers(value("PixelMeasuresSequence", "PixelSpacing") or dataset.get("ImagerPixelSpacing"), 2)
+    slope = value("PixelValueTransformationSequence", "RescaleSlope")
+    acquisition = value("FrameContentSequence", "TemporalPositionIndex"), value("FrameContentSequence", "StackID")
+    return Frame(
+        file=file,
+        index=index,
+        size=size,
+        spacing=spacing[::-1] if spacing and min(spacing) > 0 else None,
+        position=_numbers(value("PlanePositionSequence", "ImagePositionPatient"), 3),
+        orientation=_numbers(value("PlaneOrientationSequence", "ImageOrientationPatient"), 6),
+        slope=float(slope or 1),
+        intercept=float(value("PixelValueTransformationSequence", "RescaleIntercept") or 0),
+        acquisition=str([*acquisition, dataset.get("AcquisitionNumber"), dataset.get("TemporalPositionIdentifier")]),
+    )
+
+
+def _numbers(values: Any, count: int) -> tuple[float, ...] | None:
+    numbers = np.array([] if values is None else values, float)
+    return tuple(numbers.tolist()) if numbers.shape == (count,) and np.isfinite(numbers).all() else None

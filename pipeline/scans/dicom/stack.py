@@ -1,0 +1,123 @@
+"""From the frames of one series to one ordered stack and its grid."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.errors import CovsegError
+from pipeline.scans.dicom.headers import Frame, Header
+from pipeline.scans.limits import check_size
+from pipeline.scans.scan import LPS_TO_RAS, Grid
+from pipeline.scans.volumes import checked_grid
+
+SAME_PLACE = 0.02  # mm
+_ROUNDING = 0.11  # mm; positions are often written to one decimal
+
+
+def main_frames(headers: Sequence[Header]) -> list[Frame]:
+    """The largest set of frames that share a size, spacing and orientation. Scouts are never among them."""
+    stacks: list[list[Frame]] = []
+    for frame in (frame for header in headers if "LOCALIZER" not in header.image_type for frame in header.frames):
+        if stack := next((stack for stack in stacks if _parallel(stack[0], frame)), None):
+            stack.append(frame)
+        else:
+            stacks.append([frame])
+    return max(stacks, key=lambda stack: (len(stack), is_axial(stack[0])), default=[])
+
+
+def is_axial(frame: Frame) -> bool:
+    return frame.normal is None or int(np.abs(frame.normal).argmax()) == 2
+
+
+def _parallel(first: Frame, second: Frame) -> bool:
+    pairs = (first.spacing, second.spacing), (first.orientation, second.orientation)
+    return first.size == second.size and all(
+        one == other or (one and other and np.allclose(one, other, atol=2e-3)) for one, other in pairs
+    )
+
+
+def build_stack(
+    source: str, headers: Sequence[Header], same_pixels: Callable[[Frame, Frame], bool]
+) -> tuple[list[Frame], Grid, list[str]]:
+    """The frames in order along their normal, their grid, and what was noticed."""
+    frames, notes = main_frames(headers), []
+    if not frames:
+        raise CovsegError(f"{source}: holds only a scout image; give the CT series itself")
+    if others := sum(len(header.frames) for header in headers) - len(frames):
+        notes.append(f"{others} image(s) of another orientation or size, such as a scout, were left out.")
+    if lacking := next((frame for frame in frames if not (frame.position and frame.orientation and frame.spacing)), None):
+        if len(frames) > 1:
+            raise CovsegError(f"{lacking.file}: lacks its position, orientation or pixel spacing; export it again")
+        return frames, Grid.of_picture((*lacking.size, 1)), [*notes, "The slice has no position or spacing."]
+    frames = _without_copies(_one_acquisition(frames, notes), same_pixels, notes)
+    check_size(source, (*frames[0].size, len(frames)))
+    return frames, _grid(source, frames, notes), notes
+
+
+def _depths(frames: Sequence[Frame]) -> np.ndarray:
+    return np.array([frame.position for frame in frames]) @ np.asarray(frames[0].normal)
+
+
+def _one_acquisition(frames: list[Frame], notes: list[str]) -> list[Frame]:
+    """Drop each acquisition that mostly covers the same ground as a larger one. Blocks that follow on are kept."""
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[frame.acquisition].append(frame)
+    kept: list[tuple[float, float]] = []
+    chosen = []
+    for name in sorted(groups, key=lambda name: (-len(groups[name]), name)):
+        depths = _depths(groups[name])
+        low, high = depths.min(), depths.max()
+        if high > low and sum(max(0, min(high, top) - max(low, bottom)) for bottom, top in kept) > (high - low) / 2:
+            notes.append(f"A further acquisition of {len(depths)} slices over the same range was left out.")
+        else:
+            kept.append((low, high))
+            chosen += groups[name]
+    return chosen
+
+
+def _without_copies(frames: list[Frame], same_pixels: Callable[[Frame, Frame], bool], notes: list[str]) -> list[Frame]:
+    depths = _depths(frames)
+    order = np.argsort(depths, kind="stable")
+    kept = [frames[order[0]]]
+    for before, at in zip(order, order[1:], strict=False):
+        if depths[at] - depths[before] > SAME_PLACE:
+            kept.append(frames[at])
+        elif not same_pixels(kept[-1], frames[at]):
+            raise CovsegError(
+                f"{frames[at].file}: lies at the same place as {kept[-1].file} but shows something else, "
+                "so the series mixes two acquisitions; put each in a folder of its own"
+            )
+    if len(kept) < len(frames):
+        notes.append(f"{len(frames) - len(kept)} slice(s) were stored twice; each duplicate was dropped.")
+    return kept
+
+
+def _grid(source: str, frames: Sequence[Frame], notes: list[str]) -> Grid:
+    first, count = frames[0], len(frames)
+    positions, normal = np.array([frame.position for frame in frames]), np.asarray(first.normal)
+    step = (positions[-1] - positions[0]) / (count - 1) if count > 1 else normal
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([np.reshape(first.orientation, (2, 3)).T * first.spacing, step, positions[0]])
+    grid = checked_grid(source, (*first.size, count), LPS_TO_RAS @ affine)
+    depths, thickness = (positions - positions[0]) @ normal, float(step @ normal)
+    offsets = depths / thickness
+    astray = np.linalg.norm(positions - positions[0] - np.outer(offsets, step), axis=1)
+    if astray.max() > 1.0:
+        raise CovsegError(
+            f"{frames[astray.argmax()].file}: lies {astray.max():.1f} mm off the line of the other slices, "
+            "so they do not form one volume; export the series again"
+        )
+    if (tilt := np.degrees(np.arccos(min(1.0, thickness / np.linalg.norm(step))))) > 0.5:
+        notes.append(f"The gantry was tilted by {tilt:.1f} degrees; the mask keeps the sheared grid.")
+    if np.abs(depths - thickness * np.arange(count)).max() <= max(_ROUNDING, 0.1 * thickness):
+        return grid
+    gaps = np.diff(depths)
+    notes.append(
+        f"The slices are unevenly spaced, or some are missing: the usual gap is {np.median(gaps):.2f} mm and the "
+        f"widest, after slice {gaps.argmax() + 1}, is {gaps.max():.2f} mm. Millilitres use the true positions; "
+        f"the mask file has the mean spacing of {thickness:.2f} mm."
+    )
+    return replace(grid, slice_offsets=offsets)

@@ -1,0 +1,94 @@
+"""The Scan type: voxels on the file's own grid, and what is known about them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from nibabel import orientations
+
+from pipeline.scans.files import InputFile
+
+Modality = Literal["ct", "xray"]
+Intensity = Literal["hounsfield", "windowed", "relative"]
+
+_DISPLAY_AXES = orientations.axcodes2ornt("LPS")
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where voxels lie. `affine` maps a voxel index to RAS coordinates, as in NIfTI.
+
+    A picture is indexed (column, row, 0) and is taken to be shown as radiologists show it.
+    `slice_offsets` holds the true place of each slice of the last axis, in steps of the affine,
+    when the slices are unevenly spaced.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    in_millimetres: bool
+    slice_offsets: np.ndarray | None = None
+
+    @classmethod
+    def of_picture(cls, shape: tuple[int, ...], spacing: tuple[float, ...] | None = None) -> "Grid":
+        return cls(shape, LPS_TO_RAS @ np.diag([*(spacing or (1.0, 1.0)), 1.0, 1.0]), spacing is not None)
+
+    @property
+    def is_volume(self) -> bool:
+        return min(self.shape) > 1
+
+    @cached_property
+    def _to_display(self) -> np.ndarray:
+        return orientations.ornt_transform(orientations.io_orientation(self.affine), _DISPLAY_AXES)
+
+    def to_slices(self, array: np.ndarray) -> np.ndarray:
+        """View as (slice, row, column): feet to head, front to back, the patient's right to left."""
+        return orientations.apply_orientation(array, self._to_display).T
+
+    def from_slices(self, slices: np.ndarray) -> np.ndarray:
+        """The inverse of `to_slices`."""
+        back = orientations.ornt_transform(_DISPLAY_AXES, orientations.io_orientation(self.affine))
+        return orientations.apply_orientation(slices.T, back)
+
+    @property
+    def slices_shape(self) -> tuple[int, ...]:
+        return self.to_slices(np.broadcast_to(0, self.shape)).shape
+
+    @property
+    def slice_spacing(self) -> tuple[float, ...]:
+        """The step along each axis of `to_slices`."""
+        steps = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return tuple(steps[np.argsort(self._to_display[:, 0])][::-1].tolist())
+
+    def voxel_millilitres(self) -> np.ndarray | None:
+        """The volume of one voxel in each slice of the last axis; None for a picture or a lone slice.
+
+        A slice reaches halfway to each neighbour, and an end slice equally far both ways.
+        """
+        if not (self.is_volume and self.in_millimetres):
+            return None
+        steps = np.ones(self.shape[2]) if self.slice_offsets is None else np.gradient(self.slice_offsets)
+        return abs(np.linalg.det(self.affine[:3, :3])) / 1000 * steps
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One CT or radiograph. `voxels` always has three axes; brighter always means denser.
+
+    `intensity` is "hounsfield", "windowed" (8-bit CT that already shows a lung window) or
+    "relative" (a radiograph). `notes` say what was noticed or corrected, never who the patient is.
+    `frames` lists each slice's DICOM file and frame, and is empty for other formats.
+    """
+
+    voxels: np.ndarray
+    grid: Grid
+    modality: Modality
+    intensity: Intensity
+    notes: tuple[str, ...] = ()
+    frames: tuple[tuple[InputFile, int], ...] = field(default=(), repr=False)
+    is_picture: bool = False
+
+    @property
+    def slices(self) -> np.ndarray:
+        return self.grid.to_slices(self.voxels)

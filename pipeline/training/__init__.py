@@ -1,0 +1,1 @@
+"""The parts that bundle configs name: MONAI transforms, data sets, and handlers for the Ignite engines."""

@@ -1,0 +1,113 @@
+"""MONAI transforms that augment a whole batch on its device, so that they keep up with a GPU.
+
+Each sample's changes come from its own `seed`, which the sampler draws.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.engines import PrepareBatch
+from monai.transforms import Transform
+from torch.nn import functional
+
+from pipeline.bundle import LUNG
+
+UNKNOWN = -1.0  # the target of an output that the item has no mask for
+Batch = dict[str, torch.Tensor]
+_SHARE_OF_WHOLE_VIEWS = 0.3  # with a lung crop, the network must still find the lungs in a whole slice
+
+
+def _generators(batch: Batch, stream: int) -> list[np.random.Generator]:
+    return [np.random.default_rng([seed, stream]) for seed in batch["seed"].tolist()]
+
+
+def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(random.uniform(math.log(low), math.log(high)))
+
+
+class RandViewd(Transform):
+    """Flip, rotate, scale and shift each slice, and cut out the share `patch` of its side at the network's scale."""
+
+    def __init__(
+        self,
+        *,
+        size: int,
+        crop_to_lungs: bool,
+        patch: float,
+        zoom: Sequence[float],
+        stretch: float,
+        shift: float,
+        degrees: float,
+        flip_horizontal: float,
+        flip_vertical: float,
+    ) -> None:
+        self.side = max(32, round(size * patch / 32) * 32)
+        self.patch = self.side / size
+        self.crop_to_lungs = crop_to_lungs
+        self.zoom, self.stretch, self.shift, self.degrees = zoom, stretch, shift, degrees
+        self.flips = flip_horizontal, flip_vertical
+
+    def __call__(self, batch: Batch) -> Batch:
+        planes = batch["planes"]
+        views = [self._view(*sample) for sample in zip(_generators(batch, 0), batch["focus"].numpy(), strict=True)]
+        theta = torch.from_numpy(np.stack(views)).to(planes)
+        grid = functional.affine_grid(theta, [len(planes), 1, self.side, self.side], align_corners=False)
+        return {**batch, "planes": functional.grid_sample(planes, grid, align_corners=False)}
+
+    def _view(self, random: np.random.Generator, focus: np.ndarray) -> np.ndarray:
+        """The 2 x 3 map from the patch to the slice, both spanning -1 to 1."""
+        if not self.crop_to_lungs or random.random() < _SHARE_OF_WHOLE_VIEWS:
+            focus = np.array([0.0, 0.0, 1.0, 1.0])
+        centre, half = focus[:2] + focus[2:] - 1, focus[2:] - focus[:2]
+        stretch = _log_uniform(random, 1 / self.stretch, self.stretch) ** 0.5
+        half = half / _log_uniform(random, *self.zoom) * [stretch, 1 / stretch]
+        half = half * np.where(random.random(2) < self.flips, -1, 1)
+        angle = math.radians(random.uniform(-self.degrees, self.degrees))
+        axes = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * half
+        offset = random.uniform(-1, 1, 2) * (1 - self.patch + 2 * self.shift)
+        return np.column_stack([axes * self.patch, centre + axes @ offset])
+
+
+class RandScannerd(Transform):
+    """Vary what differs between hospitals: window, gamma, kernel sharpness and noise. `strength` 0 is off."""
+
+    def __init__(self, *, strength: float) -> None:
+        self.strength = strength
+
+    def __call__(self, batch: Batch) -> Batch:
+        if not self.strength:
+            return batch
+        image, masks = batch["planes"][:, :1], batch["planes"][:, 1:]
+        drawn = torch.tensor([self._draw(random) for random in _generators(batch, 1)]).to(image) * self.strength
+        low, high, log_gamma, sharpness, noise = drawn.T[..., None, None, None]
+        source = torch.Generator(image.device).manual_seed(int(batch["seed"][0]))
+        image = image + noise * torch.randn(image.shape, generator=source, device=image.device)
+        taps = torch.tensor([0.25, 0.5, 0.25]).to(image)
+        smooth = functional.conv2d(functional.pad(image, (1, 1, 1, 1), "replicate"), taps.outer(taps)[None, None])
+        image = image + sharpness.clamp(min=-1) * (image - smooth)
+        image = ((image - low) / (1 + high - low)).clamp(0, 1) ** log_gamma.exp()
+        return {**batch, "planes": torch.cat([image, masks], dim=1)}
+
+    @staticmethod
+    def _draw(random: np.random.Generator) -> list[float]:
+        window = random.uniform(-0.12, 0.15), random.uniform(-0.15, 0.1), random.uniform(-0.3, 0.3)
+        return [*window, random.uniform(-1, 0.8), random.uniform(0, 0.05) * (random.random() < 0.4)]
+
+
+class PrepareSlices(PrepareBatch):
+    """Move a batch of cached slices to the device, augment it there, and split it into input and target."""
+
+    def __init__(self, transform: Callable[[Batch], Batch] | None = None) -> None:
+        self.transform = transform
+
+    def __call__(
+        self, batchdata: Batch, device: str | torch.device | None = None, non_blocking: bool = False, **kwargs: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        batch = {**batchdata, "planes": batchdata["planes"].to(device, non_blocking=non_blocking) / 255}
+        planes = (self.transform(batch) if self.transform else batch)["planes"]
+        target = planes[:, 1:].clone()
+        target[~batch["has_lung"], LUNG] = UNKNOWN
+        return planes[:, :1].contiguous(), target

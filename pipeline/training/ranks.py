@@ -1,0 +1,69 @@
+"""One process, or many under torchrun."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import distributed, nn
+
+
+def start() -> None:
+    """Join the process group that torchrun describes."""
+    if torch.cuda.is_available():
+        torch.cuda.set_device(best_device())
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+
+
+def stop() -> None:
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda", _local()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def parallel(network: nn.Module) -> nn.Module:
+    """Some encoders hold layers that their decoder never uses, hence the search for unused parameters."""
+    return nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def own() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def is_leader() -> bool:
+    return own() == 0
+
+
+def summed(values: torch.Tensor) -> torch.Tensor:
+    """The sum over all ranks, on the CPU."""
+    if distributed.is_initialized():
+        values = values.to(best_device(), copy=True)
+        distributed.all_reduce(values)
+    return values.cpu()
+
+
+def wait_for_all() -> None:
+    if distributed.is_initialized():
+        distributed.barrier()
+
+
+@contextmanager
+def local_leader_first() -> Iterator[None]:
+    """Let one process of each machine fill a cache before the others look at it."""
+    if _local() != 0:
+        wait_for_all()
+    yield
+    if _local() == 0:
+        wait_for_all()
+
+
+def _local() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0))

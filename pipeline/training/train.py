@@ -1,0 +1,55 @@
+"""What `python -m monai.bundle run training` calls."""
+
+from typing import Any
+
+import torch
+from ignite.handlers import ProgressBar
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from torch import nn
+
+from pipeline.bundle import Bundle
+from pipeline.errors import CovsegError
+from pipeline.networks.build import build_network
+from pipeline.networks.eager import on_device
+from pipeline.networks.weights import load_weights
+from pipeline.training import ranks
+from pipeline.training.checkpoint import Checkpointer
+from pipeline.training.dataset import SliceDataset
+from pipeline.training.output import CHECKPOINT, Run
+
+
+def starting_network(*, run: Run, device: torch.device | str) -> nn.Module:
+    """The network before its first step: another bundle's, a pretrained encoder's, or random."""
+    recipe = run.recipe
+    torch.manual_seed(recipe["seed"])
+    is_new = bool(run.output_dir) and not (run.folder / CHECKPOINT).exists()
+    network = build_network(run.model.network, is_new and recipe["pretrained"] and not recipe["initial_bundle"])
+    if is_new and recipe["initial_bundle"]:
+        load_weights(network, Bundle.open(recipe["initial_bundle"]))
+    return on_device(network, device)
+
+
+def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator: SupervisedEvaluator) -> None:
+    """Start, resume or extend the run in `run.folder`."""
+    run.check_folder()
+    if run.recipe["keep"] not in ("best", "last"):
+        raise CovsegError(f"--keep must be best or last, not {run.recipe['keep']}")
+    say: Any = print if ranks.is_leader() else str
+    say(f"{run.describe()}\n  device: {trainer.state.device}, {ranks.count()} process(es)")
+    for engine in (trainer, evaluator):
+        loader: Any = engine.data_loader
+        say(f"  {loader.dataset.split}: {len(loader.dataset)} slices of {len(loader.dataset.items)} images")
+        engine.state.epoch_length = len(loader)
+    training: SliceDataset = trainer.data_loader.dataset  # type: ignore[attr-defined]
+    checkpointer = Checkpointer(run=run, network=network, trainer=trainer, evaluator=evaluator)
+    if checkpointer.resume():
+        say(f"Resuming after epoch {trainer.state.epoch}.")
+    if trainer.state.epoch >= run.recipe["max_epochs"]:
+        say("The run is finished; raise --max_epochs to extend it.")
+        return
+    if ranks.is_leader():
+        run.write_configs(finds_lungs=any(item.lung_mask for item in training.items))
+        ProgressBar(disable=None).attach(trainer, output_transform=lambda output: {"loss": output["loss"].item()})
+    torch.backends.cudnn.benchmark = True
+    trainer.run()
+    say(f"The trained bundle is {run.folder}")
