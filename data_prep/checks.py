@@ -1,6 +1,5 @@
 """Open every image and mask before any training does."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,12 +9,12 @@ from tqdm import tqdm
 from data_prep.leaks import signature
 from pipeline.datalist import Item
 from pipeline.errors import CovsegError
-from pipeline.scans import read_scan
+from pipeline.threads import core_count
 
 
 def checked_signatures(items: Sequence[Item]) -> np.ndarray:
     """Each image's signature for the leak search, or one error that lists every offender."""
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(4, core_count())) as pool:
         outcomes = list(tqdm(pool.map(_check, items), "Checking", len(items), disable=None, leave=False))
     if problems := [outcome for outcome in outcomes if isinstance(outcome, str)]:
         raise CovsegError("\n".join([f"{len(problems)} of {len(items)} items cannot be used:", *problems]))
@@ -26,9 +25,7 @@ def _check(item: Item) -> np.ndarray | str:
     if missing := [f"{path}: is missing" for path in item.files if not path.exists()]:
         return "\n".join(missing)
     try:
-        scan = read_scan(item.image, modality=item.modality)
-        if scan.modality != item.modality:
-            return f"{item.image}: is {scan.modality}, not {item.modality}"
+        scan = item.read_scan(item.modality)
         if item.lesion_mask:
             item.read_masks(scan.grid)
     except CovsegError as error:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from data_prep import case_list, covid_qu_ex, qata
+from data_prep import case_list, cc_ccii, covid_19_20, covid_19_ct_seg, covid_qu_ex, folders, mosmed, phantom, qata
 from data_prep.checks import checked_signatures
 from data_prep.leaks import find_leaks
 from data_prep.splits import Candidate, as_fold, with_fewer_labels, with_splits
-from pipeline.datalist import SPLITS, Datalist, load_datalist, save_datalist
-from pipeline.errors import CovsegError
+from pipeline.datalist import SPLITS, Datalist, check_replaceable, load_datalist, save_datalist
+from pipeline.errors import CovsegError, UsageError
 from pipeline.scans import Modality
 
 
@@ -19,9 +19,13 @@ def _datalist(path: Path) -> list[Candidate]:
 _ADAPTERS: dict[str, Callable[[Path], Iterable[Candidate]]] = {
     "covid-qu-ex": covid_qu_ex.read,
     "qata": qata.read,
+    "cc-ccii": cc_ccii.read,
+    "covid-19-ct-seg": covid_19_ct_seg.read,
+    "mosmed": mosmed.read,
+    "covid-19-20": covid_19_20.read,
     "merge": _datalist,
 }
-_NEED_MODALITY: dict[str, Callable[[Path, Modality], Iterable[Candidate]]] = {"csv": case_list.read}
+_NEED_MODALITY: dict[str, Callable[[Path, Modality], Iterable[Candidate]]] = {"csv": case_list.read, "folders": folders.read}
 
 
 def prepare(
@@ -36,7 +40,12 @@ def prepare(
     seed: int = 0,
 ) -> tuple[Datalist, list[str]]:
     """Write the datalist. Returns it, and the reason for each image that was left out as a leak."""
+    if (kind == "phantom") == bool(sources):
+        raise UsageError("phantom takes no SOURCE" if sources else f"{kind} needs at least one SOURCE")
+    check_replaceable(output)
     candidates = [found for source in sources for found in _read(kind, source, modality)]
+    if kind == "phantom":
+        candidates = list(phantom.generate(output.with_name(f"{output.stem}_data"), seed))
     candidates = with_splits([found for found in candidates if not only or found.item.image.match(only)], seed)
     if not candidates:
         raise CovsegError(f"{', '.join(map(str, sources))}: no image was found")
@@ -57,5 +66,5 @@ def _read(kind: str, source: Path, modality: Modality | None) -> Iterable[Candid
     if kind in _ADAPTERS:
         return _ADAPTERS[kind](source)
     if modality is None:
-        raise CovsegError(f"{source}: say what its images are with --modality ct or xray")
+        raise UsageError(f"{source}: say what its images are with --modality ct or xray")
     return _NEED_MODALITY[kind](source, modality)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import CovsegError, reading
+from pipeline.errors import CovsegError, UsageError, reading
 from pipeline.scans import Modality
 from pipeline.storage import file_hash, joint_hash, read_json
 
@@ -50,7 +50,11 @@ class Bundle:
             if (root / METADATA).is_file():
                 return cls(root.resolve())
         names = ", ".join(sorted(path.parents[1].name for path in SHIPPED.glob(f"*/{METADATA.as_posix()}")))
-        raise CovsegError(f"{name_or_folder}: is not a bundle; give a folder with {METADATA}, or one of {names}")
+        raise UsageError(f"{name_or_folder}: is not a bundle; give a folder with {METADATA}, or one of {names}")
+
+    @classmethod
+    def shipped(cls, name: str) -> "Bundle":
+        return cls.open(SHIPPED / name)
 
     @property
     def name(self) -> str:

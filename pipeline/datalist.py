@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import CovsegError
-from pipeline.scans import Grid, Modality
+from pipeline.scans import Grid, Modality, Scan, read_scan
 from pipeline.scans.masks import read_labels, select_labels, unknown_values
 from pipeline.storage import read_json, write_json
 
@@ -42,6 +42,12 @@ class Item:
     @property
     def files(self) -> list[Path]:
         return [path for path in (self.image, self.lesion_mask, self.lung_mask) if path]
+
+    def read_scan(self, modality: Modality) -> Scan:
+        """Read the image, which must be of `modality`."""
+        scan = read_scan(self.image, modality=self.modality)
+        scan.require(modality, self.image)
+        return scan
 
     def read_masks(self, grid: Grid) -> tuple[np.ndarray, np.ndarray | None]:
         """The lesion and, if there is one, the lung with its lesions, on the image's grid."""
@@ -100,6 +106,15 @@ def load_split(path: Path | str, split: str, dataset_dir: Path | str | None = No
     if not items:
         raise CovsegError(f"{path}: its {split_name(split)} split is empty")
     return items
+
+
+def check_replaceable(path: Path) -> None:
+    """A new datalist may take the place of an old one, but of no other file."""
+    try:
+        if path.exists() and not any(load_datalist(path).values()):
+            raise CovsegError("empty")
+    except CovsegError as error:
+        raise CovsegError(f"{path}: exists and is not a datalist; choose another name") from error
 
 
 def save_datalist(path: Path, datalist: Datalist, left_out: Sequence[str] = ()) -> None:

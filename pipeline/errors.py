@@ -9,6 +9,10 @@ class CovsegError(Exception):
     """A problem that the user can fix. The message names the file, the cause and the way out."""
 
 
+class UsageError(CovsegError):
+    """Arguments that cannot work, whatever the files hold."""
+
+
 def one_line(error: BaseException) -> str:
     """The message of any error, fit for a terminal line or a table cell."""
     return " ".join(str(error).split()) or type(error).__name__

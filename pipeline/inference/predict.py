@@ -30,6 +30,10 @@ class Prediction:
     grid: Grid
     settings: ModelSettings
 
+    @property
+    def has_disagreement(self) -> bool:
+        return self.probabilities.shape[1] > DISAGREEMENT
+
     def labels(self) -> np.ndarray:
         """On the scan's grid: 0 background, 1 healthy lung, 2 lesion. Thresholds apply after resizing."""
 

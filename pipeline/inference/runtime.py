@@ -5,7 +5,7 @@ import os
 import sys
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -37,20 +37,24 @@ class CompiledNetwork:
     batch_size = 1
 
     def __init__(self, path: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        with reading(path, "a compiled network"):
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._session = open_session(path)
         self.network_hash = self._session.get_modelmeta().custom_metadata_map.get(HASH_KEY)
         self.threads = core_count()
 
     def __call__(self, slices: np.ndarray) -> np.ndarray:
         return np.concatenate([self._session.run(None, {"slices": grey[None]})[0] for grey in slices])
+
+
+def open_session(path: Path) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    with reading(path, "a compiled network"):
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def load_network(bundle: Bundle, device: Device) -> Network:

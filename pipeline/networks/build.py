@@ -4,6 +4,7 @@ A network takes (batch, 1, height, width) grey values from 0 to 1, with sides th
 and returns (batch, 2, height, width) logits: lesion, then lung.
 """
 
+import logging
 import os
 from collections import OrderedDict
 from typing import Any
@@ -12,32 +13,39 @@ import torch
 from torch import nn
 
 from pipeline.errors import CovsegError
+from pipeline.networks import baselines
+from pipeline.networks.ensemble import MEMBERS, Ensemble
+from pipeline.networks.light_unet import LightUNet
+from pipeline.networks.md_net import MDNet
 
 OUTPUTS = 2
-SMP_CLASSES = {
-    "pan": "PAN",
-    "fpn": "FPN",
-    "unet": "Unet",
-    "deeplabv3plus": "DeepLabV3Plus",
-    "linknet": "Linknet",
-    "manet": "MAnet",
-    "pspnet": "PSPNet",
-}
-ARCHITECTURES = ("light_unet", *SMP_CLASSES)
+ARCHITECTURES = ("light_unet", "md_net", "ensemble", *baselines.PRETRAINED, *baselines.FROM_SCRATCH)
 
 
 def build_network(settings: dict[str, Any], pretrained: bool = False) -> nn.Module:
     """Build from the `network` entry of a bundle's metadata. `pretrained` downloads the encoder's weights."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    return nn.Sequential(OrderedDict(centre=_Centre(), body=_body(settings, pretrained)))
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier's weights go unused
+    try:
+        return nn.Sequential(OrderedDict(centre=_Centre(), body=_body(settings, pretrained)))
+    except KeyError as error:
+        raise CovsegError(f"the network {settings} lacks the setting {error}; use a bundle that has it") from error
 
 
 def _body(settings: dict[str, Any], pretrained: bool) -> nn.Module:
     architecture = settings["architecture"]
     if architecture == "light_unet":
-        from pipeline.networks.light_unet import LightUNet
-
         return LightUNet(outputs=OUTPUTS, encoder=settings["encoder"], pretrained=pretrained)
+    if architecture == "md_net":
+        options = {key: settings[key] for key in ("width", "multi_scale_input", "se_conv", "dense_aggregation")}
+        return MDNet(outputs=OUTPUTS, **options)
+    if architecture == "ensemble":
+        members = {member: _body(settings | {"architecture": member}, pretrained) for member in MEMBERS}
+        return Ensemble(members, settings["weights"])
+    if architecture in baselines.PRETRAINED:
+        return baselines.on_encoder(architecture, outputs=OUTPUTS, encoder=settings["encoder"], pretrained=pretrained)
+    if architecture in baselines.FROM_SCRATCH:
+        return baselines.from_monai(architecture, outputs=OUTPUTS, width=settings["width"])
     raise CovsegError(f"'{architecture}' is not an architecture; use one of {', '.join(ARCHITECTURES)}")
 
 

@@ -1,6 +1,5 @@
 """The network of the default bundles: a pretrained mobile encoder under a thin decoder."""
 
-import timm
 import torch
 from torch import nn
 
@@ -17,6 +16,8 @@ class LightUNet(nn.Module):
     """
 
     def __init__(self, *, outputs: int, encoder: str, pretrained: bool) -> None:
+        import timm
+
         super().__init__()
         self.encoder = timm.create_model(encoder, pretrained=pretrained, in_chans=1, features_only=True)
         skips = self.encoder.feature_info.channels()  # type: ignore[union-attr, operator]

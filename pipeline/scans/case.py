@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 from pipeline.errors import CovsegError, reading
+from pipeline.scans import volumes
 from pipeline.scans.files import InputFile
 from pipeline.scans.identity import Identity
 from pipeline.scans.read import read_file
@@ -23,6 +25,13 @@ class Case:
     identity: Identity = Identity()
     series: str = ""
     notes: tuple[str, ...] = ()
+
+    is_dicom: ClassVar[bool] = False
+
+    @property
+    def states_modality(self) -> bool:
+        """Whether `--modality` has no say. A volume file is a CT."""
+        return self.source.name.lower().endswith(volumes.SUFFIXES)
 
     def read(self, modality: Modality | None) -> Scan:
         scan = self._read(modality)

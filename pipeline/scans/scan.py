@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from nibabel import orientations
 
+from pipeline.errors import CovsegError
 from pipeline.scans.files import InputFile
 
 Modality = Literal["ct", "xray"]
 Intensity = Literal["hounsfield", "windowed", "relative"]
+
+_NAMES = {"ct": "a CT", "xray": "an X-ray"}
 
 _DISPLAY_AXES = orientations.axcodes2ornt("LPS")
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -88,6 +92,12 @@ class Scan:
     notes: tuple[str, ...] = ()
     frames: tuple[tuple[InputFile, int], ...] = field(default=(), repr=False)
     is_picture: bool = False
+
+    def require(self, modality: Modality, source: Path | str) -> None:
+        if self.modality != modality:
+            raise CovsegError(
+                f"{source}: is {_NAMES[self.modality]}, not {_NAMES[modality]}; choose the bundle or modality that fits"
+            )
 
     @property
     def slices(self) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 from monai.data import ImageReader, MetaTensor
 from monai.transforms import MapTransform
 
-from pipeline.errors import CovsegError
 from pipeline.inference.window import to_grey
 from pipeline.scans import Grid, Modality, read_scan
 from pipeline.scans.read import scan_of_array
@@ -27,8 +26,7 @@ class ScanReader(ImageReader):
 
     def get_data(self, img: Any) -> tuple[np.ndarray, dict[str, Any]]:
         scan = read_scan(img, modality=self.modality)
-        if scan.modality != self.modality:
-            raise CovsegError(f"{img}: is {scan.modality}, but the bundle is for {self.modality}")
+        scan.require(self.modality, img)
         voxels = scan.voxels.astype(scan.voxels.dtype.newbyteorder("="), copy=False)
         return voxels, {
             "affine": scan.grid.affine,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from pipeline.errors import CovsegError
 from pipeline.scans.case import Case, Refused
@@ -23,9 +24,15 @@ _CHEST = ("CHEST", "THORAX", "LUNG")
 class DicomCase(Case):
     headers: tuple[Header, ...]
 
+    is_dicom: ClassVar[bool] = True
+
+    @property
+    def states_modality(self) -> bool:
+        return self.headers[0].modality not in _UNSTATED
+
     def _read(self, modality: Modality | None) -> Scan:
         first = self.headers[0]
-        stated = {"CT": "ct"}.get(first.modality, "xray") if first.modality not in _UNSTATED else modality
+        stated = {"CT": "ct"}.get(first.modality, "xray") if self.states_modality else modality
         if stated is None:
             raise CovsegError(f"{self.source}: does not state whether it is CT or X-ray; say which with --modality")
         return read_ct(str(self.source), self.headers) if stated == "ct" else read_xray(first)

@@ -1,0 +1,22 @@
+"""`covseg demo`: the whole product on a generated phantom."""
+
+from pathlib import Path
+
+from data_prep.phantom import make_phantom, save_volume
+from pipeline.cohort.job import Options
+from pipeline.cohort.run import segment_cohort
+from pipeline.results.report.pages import REPORT
+from pipeline.storage import replacing
+
+NOTICE = "This is a generated phantom, not a patient. It shows how covseg works and says nothing of its accuracy."
+
+
+def run_demo(output: Path) -> bool:
+    print(NOTICE)
+    phantom, path = make_phantom(seed=1, shape=(256, 256, 60)), output / "phantom.nii.gz"
+    with replacing(path) as partial:
+        save_volume(partial, phantom.hounsfield, phantom.affine)
+    (outcome,) = segment_cohort([path], Options(output=output, notes=(NOTICE,), overwrite=True))
+    if not outcome.error:
+        print(f"Open {output / outcome.case / REPORT} in a browser.")
+    return not outcome.error

@@ -1,0 +1,1 @@
+"""Bundles for other runtimes, and the MONAI Deploy application."""

@@ -1,0 +1,1 @@
+"""Scores against reference masks, and comparisons between bundles."""

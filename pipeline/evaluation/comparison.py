@@ -1,0 +1,100 @@
+"""Evaluations side by side: one table, and the papers' overlay figure."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.errors import CovsegError
+from pipeline.evaluation.evaluation import Evaluation
+from pipeline.evaluation.summary import Case, groups, paired_interval, summarise
+from pipeline.storage import replacing
+
+COLUMNS = {
+    "source": "Source",
+    "bundle": "Bundle",
+    "cases": "Cases with + without lesion",
+    "pooled_dice": "Dice, pooled",
+    "interval": "95% interval",
+    "gain": "Gain over the first",
+    "mean_dice": "Dice per case",
+    "pooled_iou": "IoU, pooled",
+    "pooled_mcc": "MCC, pooled",
+    "mean_slice_iou": "IoU per slice",
+    "mean_slice_f1": "F1 per slice",
+    "h": "H",
+    "h_per_slice": "H per slice",
+    "mean_hd95_mm": "HD95, mm",
+    "mean_hd95_px": "HD95, px",
+    "mean_lung_dice": "Lung Dice",
+    "healthy_false_pixels": "False pixels per healthy case",
+    "parameters": "Parameters",
+    "frames_per_second": "Frames/s",
+}
+_PINK, _GREEN, _WHITE = (255, 105, 180), (0, 200, 80), (255, 255, 255)
+
+
+def table_rows(evaluations: Mapping[str, Evaluation]) -> list[dict[str, Any]]:
+    (first_name, first), *_ = evaluations.items()
+    rows, baseline = [], groups(first.cases)
+    for name, evaluation in evaluations.items():
+        if _references(evaluation.cases) != _references(first.cases):
+            raise CovsegError(f"{name} was scored on other cases or masks than {first_name}, so they cannot be compared")
+        own = groups(evaluation.cases)
+        for source, figures in summarise(evaluation.cases).items():
+            row = {**figures, **evaluation.about, "source": source, "bundle": name}
+            if source in own:
+                row["cases"] = f"{figures['cases_with_lesion']} + {figures['cases_without_lesion']}"
+                if not figures["cases_with_lesion"]:
+                    row |= dict.fromkeys(("pooled_dice", "pooled_iou", "h"))
+                else:
+                    row["interval"] = _range(figures["intervals"].get("pooled_dice"), "")
+                    row["gain"] = _range(paired_interval(own[source], baseline[source], "pooled_dice"), "+") if name != first_name else None
+            rows.append(row)
+    sources = list(dict.fromkeys(row["source"] for row in rows))
+    return sorted(rows, key=lambda row: sources.index(row["source"]))
+
+
+def _references(cases: list[Case]) -> list[tuple[Any, ...]]:
+    return sorted((case["source"], case["patient"], case["case"], case["tp"] + case["fn"]) for case in cases)
+
+
+def _range(interval: list[float] | None, sign: str) -> str | None:
+    return f"({interval[0]:{sign}.3f} to {interval[1]:{sign}.3f})" if interval else None
+
+
+def as_markdown(rows: list[dict[str, Any]]) -> str:
+    """Columns that are empty throughout are left out."""
+    columns = [column for column in COLUMNS if any(row.get(column) is not None for row in rows)]
+    cells = [[COLUMNS[column] for column in columns], *([_cell(row.get(column)) for column in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in cells)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}" if value < 2 else f"{value:.1f}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def plot_overlays(path: Path, examples: Mapping[str, np.ndarray]) -> None:
+    """A row for each example, and a panel for each method."""
+    from matplotlib.figure import Figure
+
+    first = next(iter(examples.values()))
+    figure = Figure(figsize=(2.1 * (len(examples) + 1), 2.1 * len(first) + 0.7), layout="constrained")
+    panels = figure.subplots(len(first), len(examples) + 1, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for axes, (grey, _, _) in zip(panels[:, 0], first, strict=True):
+        axes.imshow(grey, cmap="gray", vmin=0, vmax=255)
+    panels[0, 0].set_title("Image")
+    for column, (name, own) in zip(panels.T[1:], examples.items(), strict=True):
+        column[0].set_title(name)
+        for axes, (grey, reference, found) in zip(column, own, strict=True):
+            marks = (reference > 127) + 2 * (found > 127)
+            colours = np.array([(0, 0, 0), _PINK, _GREEN, _WHITE], np.uint8)[marks]
+            axes.imshow(np.where(marks[..., None], colours, grey[..., None] // 2))
+    figure.supxlabel("Pink: reference. Green: prediction. White: both.", fontsize=10)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=100)

@@ -1,0 +1,103 @@
+"""One bundle's scores on one split, as they are gathered, saved and read back."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.bundle import Bundle
+from pipeline.datalist import Item
+from pipeline.errors import CovsegError, reading
+from pipeline.evaluation.metrics import SCORES, score_case
+from pipeline.evaluation.summary import Case, summarise
+from pipeline.inference.predict import LESION_LABEL
+from pipeline.inference.window import resize, to_grey
+from pipeline.networks.build import build_network
+from pipeline.results.tables import write_csv
+from pipeline.scans.scan import Grid, Intensity
+from pipeline.storage import read_json, replacing, write_json
+
+FORMAT_VERSION = 1
+_NAMES = ("case", "source", "patient")
+_EXAMPLES, _EXAMPLE_SIDE = 6, 256
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`examples` is (example, [grey, reference, prediction], row, column), for the overlay figure."""
+
+    about: dict[str, Any]
+    cases: list[Case]
+    examples: np.ndarray | None
+
+    def save(self, folder: Path) -> None:
+        write_csv(folder / "cases.csv", (*_NAMES, *SCORES), self.cases)
+        if self.examples is not None:
+            with replacing(folder / "examples.npz") as partial:
+                np.savez_compressed(partial, examples=self.examples)
+        summary = {"format_version": FORMAT_VERSION, "about": self.about, "sources": summarise(self.cases)}
+        write_json(folder / "summary.json", summary)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Evaluation":
+        summary, examples = read_json(folder / "summary.json"), folder / "examples.npz"
+        with reading(folder, "a saved evaluation"), (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as file:
+            if summary["format_version"] > FORMAT_VERSION:
+                raise CovsegError(f"{folder}: has the format version {summary['format_version']}; upgrade covseg")
+            cases = [
+                {name: row[name].removeprefix("'") for name in _NAMES}
+                | {name: float(row[name]) if row[name] else None for name in SCORES}
+                for row in csv.DictReader(file)
+            ]
+            return cls(summary["about"], cases, np.load(examples)["examples"] if examples.exists() else None)
+
+
+class Scorer:
+    """Takes each item's labels in turn. Which cases become examples depends on the datalist alone."""
+
+    def __init__(self, bundle: Bundle, items: Sequence[Item], split: str) -> None:
+        if labelled := next((item for item in items if item.model_labelled), None):
+            raise CovsegError(f"{labelled.image}: is model-labelled, so it is no reference; score another split")
+        self._bundle, self._split = bundle, split
+        self._sizes = Counter(item.source for item in items)
+        self._seen: Counter[str] = Counter()
+        self._shown: Counter[str] = Counter()
+        self._cases: list[Case] = []
+        self._examples: list[np.ndarray] = []
+        self._slices = self._seconds = 0.0
+
+    def add(
+        self, item: Item, voxels: np.ndarray, grid: Grid, intensity: Intensity, labels: np.ndarray, seconds: float
+    ) -> None:
+        lesion, lung = item.read_masks(grid)
+        scores = score_case(labels, lesion, lung, grid)
+        if not self._bundle.settings.finds_lungs:
+            scores |= dict.fromkeys(("lung_dice", "involvement_percent", "reference_involvement_percent"))
+        rounded = {name: round(value, 5) if value else value for name, value in scores.items()}
+        self._cases.append({"case": item.image.name, "source": item.source, "patient": item.patient, **rounded})
+        self._slices, self._seconds = self._slices + grid.slices_shape[0], self._seconds + seconds
+        due = self._seen[item.source] / self._sizes[item.source] * max(1, _EXAMPLES // len(self._sizes))
+        self._seen[item.source] += 1
+        if lesion.any() and self._shown[item.source] <= due:
+            self._shown[item.source] += 1
+            at = grid.to_slices(lesion).sum(axis=(1, 2)).argmax()
+            grey = to_grey(grid.to_slices(voxels)[at], intensity, self._bundle.settings.window)
+            marks = (grid.to_slices(mask)[at] * np.uint8(255) for mask in (lesion, labels == LESION_LABEL))
+            self._examples.append(np.stack([resize(plane, _EXAMPLE_SIDE, _EXAMPLE_SIDE) for plane in (grey, *marks)]))
+
+    def finish(self) -> Evaluation:
+        settings = self._bundle.settings
+        about = {
+            "bundle": self._bundle.name,
+            "hash": self._bundle.hash,
+            "network": settings.network,
+            "size": settings.size,
+            "split": self._split,
+            "parameters": sum(weight.numel() for weight in build_network(settings.network).parameters()),
+            "frames_per_second": round(self._slices / self._seconds, 1),
+        }
+        return Evaluation(about, self._cases, np.stack(self._examples) if self._examples else None)

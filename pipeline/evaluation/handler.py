@@ -1,0 +1,47 @@
+"""The same scoring as `covseg evaluate`, as a handler for a bundle's evaluate config."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from pipeline.bundle import Bundle
+from pipeline.datalist import Item, split_name
+from pipeline.errors import CovsegError
+from pipeline.evaluation.evaluation import Scorer
+from pipeline.evaluation.run import write_comparison
+from pipeline.training.loading import grid_of
+
+
+def images_of(*, items: Sequence[Item]) -> list[dict[str, str]]:
+    return [{"image": str(item.image)} for item in items]
+
+
+class ScoreHandler:
+    """For an evaluator that takes `items` one at a time, in order."""
+
+    def __init__(self, *, items: Sequence[Item], bundle_root: str, split: str, output_dir: str | None) -> None:
+        if not output_dir:
+            raise CovsegError("give --output_dir OUT, the folder for the scores")
+        self._items, self._output, self._bundle = items, Path(str(output_dir)), Bundle.open(bundle_root)
+        self._scorer = Scorer(self._bundle, items, split_name(split))
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._score)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
+
+    def _start(self) -> None:
+        self._started = time.perf_counter()
+
+    def _score(self, engine: Any) -> None:
+        (output,), seconds = engine.state.output, time.perf_counter() - self._started
+        image, item = output["image"], self._items[engine.state.iteration - 1]
+        self._scorer.add(item, image.numpy()[0], grid_of(image), "windowed", output["pred"].numpy()[0], seconds)
+
+    def _write(self) -> None:
+        evaluation = self._scorer.finish()
+        evaluation.save(self._output)
+        print(write_comparison(self._output, {self._bundle.name: evaluation}))

@@ -1,0 +1,57 @@
+"""`covseg evaluate`: score bundles through the path that `covseg segment` takes, and compare them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from pipeline.bundle import DEFAULTS, Bundle
+from pipeline.datalist import Item, load_split, split_name
+from pipeline.errors import UsageError
+from pipeline.evaluation import comparison
+from pipeline.evaluation.evaluation import Evaluation, Scorer
+from pipeline.inference.predict import predict
+from pipeline.inference.runtime import Device, load_network
+from pipeline.results.tables import write_csv
+from pipeline.storage import write_bytes
+
+
+def evaluate(
+    datalist: Path | None, bundles: Sequence[str], saved: Sequence[Path], split: str, output: Path, device: Device
+) -> str:
+    """Returns the table. Saved evaluations come first; one bundle is saved in `output`, several in a folder each."""
+    if not datalist and (bundles or not saved):
+        raise UsageError("give a DATALIST.json to score bundles on, or --results to compare saved evaluations")
+    items = load_split(datalist, split) if datalist and (bundles or not saved) else []
+    opened = [Bundle.open(name) for name in bundles] or [Bundle.shipped(DEFAULTS[item.modality]) for item in items[:1]]
+    names = _distinct([*(folder.resolve().name for folder in saved), *(bundle.name for bundle in opened)])
+    evaluations = {name: Evaluation.load(folder) for name, folder in zip(names, saved, strict=False)}
+    for name, bundle in zip(names[len(saved) :], opened, strict=True):
+        evaluations[name] = _scored(bundle, items, split_name(split), device)
+        evaluations[name].save(output / name if len(names) > 1 else output)
+    return write_comparison(output, evaluations)
+
+
+def write_comparison(output: Path, evaluations: Mapping[str, Evaluation]) -> str:
+    rows = comparison.table_rows(evaluations)
+    table = comparison.as_markdown(rows)
+    write_csv(output / "table.csv", list(comparison.COLUMNS), rows)
+    write_bytes(output / "table.md", table.encode())
+    if examples := {name: own.examples for name, own in evaluations.items() if own.examples is not None}:
+        comparison.plot_overlays(output / "overlays.png", examples)
+    return table
+
+
+def _scored(bundle: Bundle, items: Sequence[Item], split: str, device: Device) -> Evaluation:
+    scorer, network = Scorer(bundle, items, split), load_network(bundle, device)
+    for item in tqdm(items, bundle.name, unit="case", disable=None, leave=False):
+        scan = item.read_scan(bundle.settings.modality)
+        started = time.perf_counter()
+        labels = predict(scan.voxels, scan.grid, scan.intensity, bundle.settings, network).labels()
+        scorer.add(item, scan.voxels, scan.grid, scan.intensity, labels, time.perf_counter() - started)
+    return scorer.finish()
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return [f"{name}-{number}" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]

@@ -1,0 +1,1 @@
+"""DICOM objects that a hospital can file: a segmentation and a measurement report."""

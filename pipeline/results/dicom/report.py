@@ -1,0 +1,94 @@
+"""The measurements as a TID 1500 structured report that refers to the SEG."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from highdicom import sr
+from highdicom.sr import CodedConcept
+from pydicom.dataset import Dataset
+from pydicom.uid import generate_uid
+
+from pipeline.results.dicom.segmentation import LESION, LUNG, new_series
+from pipeline.version import VERSION
+
+_LOCAL = "99COVSEG"  # for the quantities that no standard scheme has a code for
+_VOLUME = CodedConcept("118565006", "SCT", "Volume")
+_MILLILITRE = CodedConcept("ml", "UCUM", "milliliter")
+_PERCENT = CodedConcept("%", "UCUM", "percent")
+_NO_UNITS = CodedConcept("1", "UCUM", "no units")
+_OF_A_REGION = {
+    "lung_ml": (CodedConcept("LUNGVOL", _LOCAL, "Lung volume with lesions"), _MILLILITRE),
+    "lesion_ml": (CodedConcept("LESIONVOL", _LOCAL, "Lesion volume"), _MILLILITRE),
+    "involvement_percent": (CodedConcept("INVOLVEMENT", _LOCAL, "Lung involvement"), _PERCENT),
+    "severity_score": (CodedConcept("SEVERITY25", _LOCAL, "CT severity score"), _NO_UNITS),
+}
+_OF_THE_LESIONS = {
+    "lesion_ml": (_VOLUME, _MILLILITRE),
+    "mean_lesion_hu": (CodedConcept("112031", "DCM", "Attenuation Coefficient"), CodedConcept("[hnsf'U]", "UCUM", "Hounsfield unit")),
+    "ground_glass_ml": (CodedConcept("GGOVOL", _LOCAL, "Ground-glass volume"), _MILLILITRE),
+    "consolidation_ml": (CodedConcept("CONSOLVOL", _LOCAL, "Consolidation volume"), _MILLILITRE),
+    "lesion_count": (CodedConcept("LESIONCOUNT", _LOCAL, "Number of lesions"), _NO_UNITS),
+}
+_SIDES = {"left": CodedConcept("7771000", "SCT", "Left"), "right": CodedConcept("24028007", "SCT", "Right")}
+_PROCEDURES = {"ct": CodedConcept("169069000", "SCT", "CT of chest"), "xray": CodedConcept("399208008", "SCT", "Plain chest X-ray")}
+
+
+def make_sr(measurements: dict[str, Any], seg: Dataset, sources: Sequence[Dataset]) -> sr.Comprehensive3DSR:
+    device = sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=["covseg", VERSION]), name="covseg")
+    report = sr.MeasurementReport(
+        observation_context=sr.ObservationContext(
+            observer_device_context=sr.ObserverContext(CodedConcept("121007", "DCM", "Device"), device)
+        ),
+        procedure_reported=_PROCEDURES[measurements["modality"]],
+        imaging_measurements=[*_segment_groups(measurements, seg, sources[0]), *_region_groups(measurements)],
+    )
+    document = sr.Comprehensive3DSR(
+        evidence=[*sources, seg],
+        content=report,
+        is_complete=True,
+        **new_series(9002, "covseg measurements (research only)"),
+    )
+    scheme = Dataset()
+    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = _LOCAL, "covseg measurements"
+    document.CodingSchemeIdentificationSequence = [scheme]
+    return document
+
+
+def _segment_groups(measurements: dict[str, Any], seg: Dataset, source: Dataset) -> Iterator[Any]:
+    """A group for each segment. The Lung segment is the healthy lung alone, as in the mask."""
+    lung, lesion = measurements["lung_ml"], measurements["lesion_ml"]
+    healthy = _quantities({"ml": lung and round(lung - lesion, 3)}, {"ml": (_VOLUME, _MILLILITRE)})
+    contents = (LUNG, healthy), (LESION, _quantities(measurements, _OF_THE_LESIONS))
+    for segment, (kind, quantities) in zip(seg.SegmentSequence, contents, strict=True):
+        yield sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+            tracking_identifier=sr.TrackingIdentifier(uid=segment.TrackingUID, identifier=segment.TrackingID),
+            referenced_segment=sr.ReferencedSegment(
+                sop_class_uid=seg.SOPClassUID,
+                sop_instance_uid=seg.SOPInstanceUID,
+                segment_number=segment.SegmentNumber,
+                source_series=sr.SourceSeriesForSegmentation(source.SeriesInstanceUID),
+            ),
+            finding_type=kind,
+            finding_sites=[sr.FindingSite(LUNG)],
+            measurements=quantities,
+        )
+
+
+def _region_groups(measurements: dict[str, Any]) -> Iterator[Any]:
+    regions = [("Both lungs", measurements, None), *((f"{code.meaning} lung", measurements[side], code) for side, code in _SIDES.items())]
+    for name, region, laterality in regions:
+        if quantities := _quantities(region, _OF_A_REGION):
+            yield sr.MeasurementsAndQualitativeEvaluations(
+                tracking_identifier=sr.TrackingIdentifier(uid=generate_uid(), identifier=name),
+                finding_sites=[sr.FindingSite(LUNG, laterality=laterality)],
+                measurements=quantities,
+            )
+
+
+def _quantities(values: dict[str, Any], codes: dict[str, tuple[CodedConcept, CodedConcept]]) -> list[sr.Measurement]:
+    mean = CodedConcept("373098007", "SCT", "Mean")
+    return [
+        sr.Measurement(name=name, value=values[key], unit=unit, derivation=mean if key.startswith("mean") else None)
+        for key, (name, unit) in codes.items()
+        if values.get(key) is not None
+    ]

@@ -1,0 +1,60 @@
+"""Where the right lung ends and the left begins."""
+
+import numpy as np
+
+from pipeline.scans import Scan
+
+_COLUMNS = 256  # the search runs on a grid about this wide
+_SLABS = 48
+_PULL = 6.0  # a detour of a sixth of the width costs as much as cutting through lung
+_REACH = 2  # columns a row
+_SOFT_TISSUE = -300
+
+
+def left_starts(scan: Scan, labels: np.ndarray) -> np.ndarray:
+    """For each (slice, row) of `labels`, the first column of the patient's left.
+
+    The border is the path from the first row to the last that cuts the least lung while keeping near
+    the midline. It runs between lungs that touch, and around a single lung that crosses the midline.
+    """
+    count, height, width = labels.shape
+    stride, depth = max(1, width // _COLUMNS), -(-count // _SLABS)
+    coarse = labels[:, ::stride, ::stride]
+    lung = np.stack([coarse[start : start + depth].any(axis=0) for start in range(0, count, depth)])
+    between = _gap_between_lungs(lung.sum(axis=(0, 1)))
+    midline = _body_centre(scan) / stride if between is None else between
+    columns = np.arange(lung.shape[2], dtype=np.float32)
+    path = _cheapest_paths(lung + (_PULL * (columns - np.float32(midline)) / len(columns)) ** 2)
+    return path.repeat(depth, axis=0)[:count].repeat(stride, axis=1)[:, :height] * stride
+
+
+def _gap_between_lungs(profile: np.ndarray) -> float | None:
+    """The valley between two humps of lung, if there is one."""
+    rim = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
+    depth = np.where(profile < 0.6 * rim, rim - profile, 0)
+    return float(np.average(np.arange(len(depth)), weights=depth**2.0)) + 0.5 if depth.max() > 0.15 * profile.max() else None
+
+
+def _body_centre(scan: Scan) -> float:
+    slices = scan.slices[:: max(1, len(scan.slices) // 8), ::4]
+    if scan.modality == "ct":
+        body = slices > (_SOFT_TISSUE if scan.intensity == "hounsfield" else 128)
+        if (weights := body.sum(axis=(0, 1))).any():
+            first, last = np.searchsorted(weights.cumsum(), np.array([0.02, 0.98]) * weights.sum())
+            return float(first + last + 1) / 2
+    return slices.shape[2] / 2
+
+
+def _cheapest_paths(cost: np.ndarray) -> np.ndarray:
+    """By dynamic programming over the rows of (slab, row, column), for all slabs at once."""
+    slabs, rows, columns = cost.shape
+    total = np.pad(cost, ((0, 0), (0, 0), (_REACH, _REACH)), constant_values=np.inf)
+    for row in range(1, rows):
+        before = [total[:, row - 1, shift : shift + columns] for shift in range(2 * _REACH + 1)]
+        total[:, row, _REACH:-_REACH] += np.minimum.reduce(before)
+    path = np.empty((slabs, rows), np.int64)
+    path[:, -1] = total[:, -1].argmin(axis=1)
+    for row in range(rows - 2, -1, -1):
+        near = path[:, row + 1, None] + np.arange(-_REACH, _REACH + 1)
+        path[:, row] = near[:, 0] + np.take_along_axis(total[:, row], near, axis=1).argmin(axis=1)
+    return path - _REACH

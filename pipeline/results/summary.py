@@ -1,0 +1,43 @@
+"""A cohort's table: one row a case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pipeline.results import lesions
+from pipeline.results.measurements import SIDES, ZONES
+from pipeline.results.tables import write_csv
+
+_REGION = ("lung_ml", "lesion_ml", "involvement_percent")
+COLUMNS = (
+    *("case", "input", "status", "message"),
+    *_REGION,
+    *(f"{side}_{name}" for side in SIDES[::-1] for name in _REGION),
+    *(f"{zone}_involvement_percent" for zone in ZONES),
+    *lesions.FIELDS,
+    *("severity_score", "modality", "bundle", "series_uid"),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a case ended: with its measurements, or with an `error`."""
+
+    case: str
+    input: str
+    measurements: dict[str, Any] = field(default_factory=dict)
+    error: str = ""
+    was_finished: bool = False
+
+    def row(self) -> dict[str, Any]:
+        found = self.measurements
+        row = found | {"case": self.case, "input": self.input, "status": "failed" if self.error else "ok"}
+        row |= {"message": self.error or " ".join(found["notes"]), "bundle": found.get("bundle", {}).get("name")}
+        for prefix, region in [*((side, found.get(side)) for side in SIDES), *(found.get("zones") or {}).items()]:
+            row |= {f"{prefix}_{name}": value for name, value in (region or {}).items()}
+        return {column: row.get(column) for column in COLUMNS}
+
+
+def write_summary(path: Path, outcomes: Sequence[Outcome]) -> None:
+    write_csv(path, COLUMNS, (outcome.row() for outcome in outcomes))

@@ -1,0 +1,82 @@
+"""Train the ensemble: each member as a run of its own, then the search for their weights."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import monai.bundle
+import torch
+from torch.utils.data import DataLoader
+
+from pipeline.bundle import LESION, WEIGHTS, Bundle
+from pipeline.networks.build import build_network
+from pipeline.networks.eager import on_device
+from pipeline.networks.ensemble import MEMBERS
+from pipeline.networks.weights import halved, save_tensors, trained_network
+from pipeline.results.tables import write_csv
+from pipeline.training import ranks
+from pipeline.training.augment import PrepareSlices
+from pipeline.training.dataset import SliceDataset
+from pipeline.training.output import Run
+from pipeline.training.weight_search import GRID, WeightSearch, plot_search, z_values
+
+_MEMBER_RUNS = Path("members")
+
+
+def train_ensemble(*, run: Run, dataset: SliceDataset, dataset_dir: str | None, device: torch.device | str) -> None:
+    """`dataset` is the validation split. Any other `architecture` than the ensemble is trained alone."""
+    architecture = run.model.network["architecture"]
+    if architecture != "ensemble":
+        _train_network(run, architecture, run.folder, dataset_dir, device)
+        return
+    run.check_folder(resumable=_MEMBER_RUNS)
+    for member in MEMBERS:
+        _train_network(run, member, run.folder / _MEMBER_RUNS / member, dataset_dir, device)
+    ranks.wait_for_all()
+    len(dataset)  # every rank takes part in filling the cache
+    if ranks.is_leader():
+        _combine(run, dataset, device)
+
+
+def _train_network(run: Run, architecture: str, folder: Path, dataset_dir: str | None, device: torch.device | str) -> None:
+    """Through the same config and engine as any single network; a finished run returns at once."""
+    configs = Path(run.bundle_root) / "configs"
+    overrides = {**run.recipe, **run.model.network, "architecture": architecture, "size": run.model.size}
+    if ranks.count() > 1:
+        overrides["train::network"] = {"_target_": "pipeline.training.ranks.parallel", "network": "@network_def"}
+    monai.bundle.run(
+        "train_network",
+        config_file=str(configs / "train.json"),
+        bundle_root=run.bundle_root,
+        datalist=run.datalist,
+        dataset_dir=dataset_dir,
+        output_dir=str(folder),
+        device=str(device),
+        **overrides,
+    )
+
+
+def _combine(run: Run, dataset: SliceDataset, device: torch.device | str) -> None:
+    bundles = [Bundle.open(run.folder / _MEMBER_RUNS / member) for member in MEMBERS]
+    networks = [on_device(trained_network(bundle), device) for bundle in bundles]
+    search = WeightSearch(len(dataset.source_names), run.model.lesion_threshold)
+    for batch in DataLoader(dataset, run.recipe["batch_size"]):
+        image, target = PrepareSlices()(batch, device)
+        with torch.no_grad():
+            probabilities = torch.stack([network(image)[:, LESION].sigmoid() for network in networks], dim=1)
+        references = target[:, LESION].cpu().numpy() > 0.5
+        for one_slice in zip(probabilities.cpu().numpy(), references, batch["source"].tolist(), strict=True):
+            search.add(*one_slice)
+    ious = search.ious()
+    columns = [*MEMBERS, "iou", "z"]
+    rows = ([*weights, round(iou, 5), round(z, 3)] for weights, iou, z in zip(GRID, ious, z_values(ious), strict=True))
+    write_csv(run.folder / "weight_search.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
+    plot_search(run.folder / "weight_search.png", ious, MEMBERS)
+
+    settings = run.model.network | {"weights": GRID[ious.argmax()].tolist()}
+    ensemble = build_network(settings)
+    for member, network in zip(MEMBERS, networks, strict=True):
+        ensemble.get_submodule(f"body.members.{member}").load_state_dict(network.get_submodule("body").state_dict())
+    replace(run, model=replace(run.model, network=settings)).write_configs(finds_lungs=bundles[0].settings.finds_lungs)
+    save_tensors(run.folder / WEIGHTS, halved(ensemble))
+    print(f"The weights are {dict(zip(MEMBERS, settings['weights'], strict=True))}, for a validation IoU of {ious.max():.4f}.")
+    print(f"The trained bundle is {run.folder}")

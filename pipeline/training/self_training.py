@@ -1,0 +1,54 @@
+"""The teacher's half of self-training. The student is an ordinary run, whose augmentation is its noise."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from pipeline.bundle import Bundle
+from pipeline.datalist import Item, check_replaceable, load_datalist, save_datalist
+from pipeline.errors import CovsegError
+from pipeline.inference.predict import LESION_LABEL, LUNG_LABEL, predict
+from pipeline.inference.runtime import Device, load_network
+from pipeline.results import masks
+from pipeline.storage import joint_hash, replacing
+
+
+def label_datalist(path: Path, teacher: Bundle, output: Path, *, lungs: bool, device: Device) -> int:
+    """Write a datalist whose unlabelled images have joined the training split, and return how many were labelled.
+
+    With `lungs`, training items that lack a lung mask get the teacher's. Validation and test stay as they are.
+    """
+    datalist = load_datalist(path)
+    if output.resolve() == path.resolve():
+        raise CovsegError(f"{output}: is the datalist to read; choose another name")
+    check_replaceable(output)
+    if lungs and not teacher.settings.finds_lungs:
+        raise CovsegError(f"{teacher.root}: was trained without lung masks, so it cannot add any")
+    held_out = {(item.source, item.patient) for split in ("validation", "test") for item in datalist[split]}
+    wanted = [item for item in datalist["unlabelled"] if (item.source, item.patient) not in held_out]
+    wanted += [item for item in datalist["training"] if lungs and not item.lung_mask]
+    if not wanted:
+        raise CovsegError(f"{path}: has no unlabelled image of a patient outside validation and test")
+    folder, unlabelled = output.with_name(f"{output.stem}_model_labels"), set(datalist["unlabelled"])
+    labelled = {}
+    for item in tqdm(wanted, unit="image", disable=None, leave=False):
+        mask = _write_labels(item, teacher, folder, device)
+        new = replace(item, model_labelled=True)
+        if teacher.settings.finds_lungs:
+            new = replace(new, lung_mask=mask, lung_values=(LUNG_LABEL, LESION_LABEL), known_values=None)
+        if item in unlabelled:
+            new = replace(new, lesion_mask=mask, lesion_values=(LESION_LABEL,), source=f"{item.source} (model-labelled)")
+        labelled[item] = new
+    training = [labelled.pop(item, item) for item in datalist["training"]] + list(labelled.values())
+    save_datalist(output, {**datalist, "training": training, "unlabelled": []})
+    return len(wanted)
+
+
+def _write_labels(item: Item, teacher: Bundle, folder: Path, device: Device) -> Path:
+    scan = item.read_scan(teacher.settings.modality)
+    labels = predict(scan.voxels, scan.grid, scan.intensity, teacher.settings, load_network(teacher, device)).labels()
+    path = folder / masks.file_name(joint_hash([item.image])[:16], is_picture=scan.is_picture)
+    with replacing(path) as partial:
+        masks.write_mask(partial, labels, scan.grid)
+    return path
