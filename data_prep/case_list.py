@@ -63,7 +63,9 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         for cells in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in cells]
             if any(cells[len(header) :]):
-                raise CovsegError(f"{path}, line {line}: has more cells than the header; quote a cell with '{delimiter}'")
+                raise CovsegError(
+                    f"{path}, line {line}: has more cells than the header; quote a cell with '{delimiter}'"
+                )
             if any(cells) and list(map(_column, cells)) != header:
                 yield line, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
 

@@ -10,9 +10,10 @@ from pipeline.inference.window import resize, to_grey
 from pipeline.scans import Scan
 
 _SIDE = 40
-# Correlations of two signatures. On COVID-QU-Ex, recropped and relabelled copies reach down to the lower one.
+# Correlations of two signatures. On COVID-QU-Ex, recropped and relabelled copies reach down to 0.62.
+# CT slices of different people share more, such as the outline of the body and the table.
 _COPY = 0.99
-_NEAR_COPY = 0.62
+_NEAR_COPY = {"xray": 0.62, "ct": 0.95}
 _BLOCK = 2048
 
 
@@ -38,12 +39,10 @@ def find_leaks(candidates: Sequence[Candidate], signatures: np.ndarray) -> dict[
     leaks: dict[int, str] = {}
 
     def leave_out(loser: int, winner: int, relation: str) -> None:
-        (item, split), (other, other_split) = candidates[loser], candidates[winner]
-        if split != "test" and claims[loser] < claims[winner]:
-            reason = f"{item.source} {item.image.name} ({split}): {relation} {other.source} {other.image.name} ({other_split})"
-            leaks.setdefault(loser, reason)
+        if candidates[loser].split != "test" and claims[loser] < claims[winner]:
+            leaks.setdefault(loser, f"{_described(candidates[loser])}: {relation} {_described(candidates[winner])}")
 
-    for first, second in _similar_pairs(signatures):
+    for first, second in _similar_pairs(signatures, [_NEAR_COPY[item.modality] for item, _ in candidates]):
         leave_out(first, second, "the same image as")
     strongest: dict[tuple[str, str], int] = {}
     for position in sorted(range(len(candidates)), key=claims.__getitem__):
@@ -53,12 +52,17 @@ def find_leaks(candidates: Sequence[Candidate], signatures: np.ndarray) -> dict[
     return leaks
 
 
-def _similar_pairs(signatures: np.ndarray) -> Iterator[tuple[int, int]]:
+def _described(candidate: Candidate) -> str:
+    item = candidate.item
+    return f"{item.source} {item.image.name} ({candidate.split}, patient {item.patient})"
+
+
+def _similar_pairs(signatures: np.ndarray, near: Sequence[float]) -> Iterator[tuple[int, int]]:
     """Copies, and near copies that stay alike once what all the images share is taken away."""
     own = signatures - signatures.mean(axis=0)
     own /= np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-3)
     for start in range(0, len(signatures), _BLOCK):
         likeness = signatures[start : start + _BLOCK] @ signatures.T
-        for row, column in np.argwhere(likeness > _NEAR_COPY).tolist():
-            if likeness[row, column] > _COPY or own[start + row] @ own[column] > _NEAR_COPY:
+        for row, column in np.argwhere(likeness > np.array(near)).tolist():
+            if likeness[row, column] > _COPY or own[start + row] @ own[column] > near[column]:
                 yield start + row, column

@@ -25,7 +25,10 @@ _ADAPTERS: dict[str, Callable[[Path], Iterable[Candidate]]] = {
     "covid-19-20": covid_19_20.read,
     "merge": _datalist,
 }
-_NEED_MODALITY: dict[str, Callable[[Path, Modality], Iterable[Candidate]]] = {"csv": case_list.read, "folders": folders.read}
+_NEED_MODALITY: dict[str, Callable[[Path, Modality], Iterable[Candidate]]] = {
+    "csv": case_list.read,
+    "folders": folders.read,
+}
 
 
 def prepare(

@@ -57,7 +57,9 @@ def with_fewer_labels(candidates: Sequence[Candidate], share: float, seed: int) 
         patients = (item.patient for item, split in candidates if split == "training" and item.source == source)
         splits[source] = split_patients(patients, {"unlabelled": 1 - share, "training": share}, seed)
     return [
-        Candidate(Item(image=item.image, modality=item.modality, source=item.source, patient=item.patient), "unlabelled")
+        Candidate(
+            Item(image=item.image, modality=item.modality, source=item.source, patient=item.patient), "unlabelled"
+        )
         if split == "training" and splits[item.source][item.patient] == "unlabelled" and len(splits[item.source]) > 1
         else Candidate(item, split)
         for item, split in candidates

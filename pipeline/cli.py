@@ -33,9 +33,13 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"covseg {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: object, name: str, about: str, output: str, default: Path | None = None) -> argparse.ArgumentParser:
+    def command(
+        run: object, name: str, about: str, output: str, default: Path | None = None
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
-        added.add_argument("-o", "--output", type=Path, required=not default, default=default, metavar="OUT", help=output)
+        added.add_argument(
+            "-o", "--output", type=Path, required=not default, default=default, metavar="OUT", help=output
+        )
         added.set_defaults(run=run)
         return added
 
@@ -48,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
     command(_demo, "demo", "segment a generated phantom", "the result folder (covseg-demo)", Path("covseg-demo"))
 
     segment = command(_segment, "segment", "segment scans and measure their lesions", "the result folder")
-    segment.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="a file, a DICOM folder, or a folder of cases")
+    segment.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a file, a DICOM folder, or a folder of cases"
+    )
     shared(segment, "modality", "device")
     segment.add_argument("--bundle", metavar="NAME|DIR", help="by default ct_lesion or xray_lesion")
     segment.add_argument("--series", metavar="UID", help="the DICOM series to segment")
@@ -75,7 +81,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command(_evaluate, "evaluate", "score bundles on a datalist, and compare them", "the result folder")
     evaluate.add_argument("datalist", type=Path, nargs="?", metavar="DATALIST.json")
     evaluate.add_argument("--bundle", nargs="+", action="extend", default=[], metavar="NAME|DIR")
-    evaluate.add_argument("--results", nargs="+", action="extend", default=[], type=Path, metavar="DIR", help="saved evaluations")
+    evaluate.add_argument(
+        "--results", nargs="+", action="extend", default=[], type=Path, metavar="DIR", help="saved evaluations"
+    )
     evaluate.add_argument("--split", default="test", help="train, val or test (the default)")
     shared(evaluate, "device")
 
@@ -108,7 +116,10 @@ def _segment(arguments: argparse.Namespace) -> int:
     from pipeline.cohort.job import Options
     from pipeline.cohort.run import segment_cohort
 
-    given = {key: getattr(arguments, key) for key in ("output", "modality", "device", "dicom", "probabilities", "lobes", "overwrite")}
+    given = {
+        key: getattr(arguments, key)
+        for key in ("output", "modality", "device", "dicom", "probabilities", "lobes", "overwrite")
+    }
     options = Options(bundle=Bundle.open(arguments.bundle) if arguments.bundle else None, **given)
     outcomes = segment_cohort(arguments.inputs, options, arguments.series)
     failed = sum(bool(outcome.error) for outcome in outcomes)
@@ -132,7 +143,9 @@ def _label(arguments: argparse.Namespace) -> int:
     from pipeline.training.self_training import label_datalist
 
     teacher = Bundle.open(arguments.bundle)
-    count = label_datalist(arguments.datalist, teacher, arguments.output, lungs=arguments.lungs, device=arguments.device)
+    count = label_datalist(
+        arguments.datalist, teacher, arguments.output, lungs=arguments.lungs, device=arguments.device
+    )
     print(f"{arguments.output}: {count} training items are model-labelled by {teacher.name}")
     return 0
 
@@ -140,7 +153,11 @@ def _label(arguments: argparse.Namespace) -> int:
 def _evaluate(arguments: argparse.Namespace) -> int:
     from pipeline.evaluation.run import evaluate
 
-    print(evaluate(arguments.datalist, arguments.bundle, arguments.results, arguments.split, arguments.output, arguments.device))
+    print(
+        evaluate(
+            arguments.datalist, arguments.bundle, arguments.results, arguments.split, arguments.output, arguments.device
+        )
+    )
     return 0
 
 

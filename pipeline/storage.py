@@ -28,6 +28,13 @@ def replacing(path: Path) -> Iterator[Path]:
         raise cannot_write(path, error) from error
 
 
+def remove_partial_files(folder: Path, names: Iterable[str] = ("*",)) -> None:
+    """Remove what killed processes left half written. No other process may be writing those names."""
+    for name in names:
+        for leftover in folder.glob(f".partial-*-{name}"):
+            leftover.unlink(missing_ok=True)
+
+
 def cannot_write(path: Path, error: OSError) -> CovsegError:
     return CovsegError(f"{path}: cannot be written ({error.strerror or error}); free space or choose another folder")
 

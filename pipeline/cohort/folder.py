@@ -38,7 +38,9 @@ class ResultFolder:
             return None
         record = read_json(self.path / MEASUREMENTS) if (self.path / MEASUREMENTS).is_file() else None
         if not isinstance(record, dict) or not {"input_hash", "bundle", "notes"} <= record.keys():
-            raise CovsegError(f"{self.path}: exists and is not a covseg result; move it or choose another output folder")
+            raise CovsegError(
+                f"{self.path}: exists and is not a covseg result; move it or choose another output folder"
+            )
         return record
 
     def check_replaceable(self) -> None:

@@ -65,7 +65,7 @@ class Job:
         except MemoryError:
             return self.failure(f"{self.case.source}: there is not enough memory for it")
         except Exception as error:
-            return self.failure(f"{self.case.source}: {type(error).__name__}: {one_line(error)}")
+            return self.failure(f"{self.case.source}: unexpected {type(error).__name__}: {one_line(error)}")
 
     def _run(self, progress: bool) -> Outcome:
         options, folder = self.options, ResultFolder(self.options.output / self.name)

@@ -31,7 +31,8 @@ def named_cases(inputs: Sequence[Path], series: str | None, skip: Callable[[Path
 
 
 def _name(root: Path, case: Case) -> str:
-    parts = case.source.relative_to(root).parts or (Path(os.path.abspath(root)).name,)  # noqa: PTH100
+    within = case.source.relative_to(root).parts if case.source.is_relative_to(root) else ()
+    parts = within or (Path(os.path.abspath(case.source)).name,)  # noqa: PTH100
     name = "_".join(_SUFFIX.sub("", part) for part in parts)
     if case.identity.redact(name) != name:
         return f"case-{joint_hash([case.series])[:8]}"

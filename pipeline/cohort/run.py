@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from pipeline.cohort.workers import run_jobs
 from pipeline.errors import CovsegError, UsageError
 from pipeline.results.report.pages import write_index
 from pipeline.results.summary import Outcome, write_summary
-from pipeline.storage import cannot_write, joint_hash, read_json, write_json
+from pipeline.storage import cannot_write, joint_hash, read_json, remove_partial_files, write_json
 
 
 def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None = None) -> list[Outcome]:
@@ -32,7 +33,9 @@ def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None 
     if len(jobs) == 1:  # an array whose tasks each name their own scan is not shared again
         share = share._replace(rank=0, ranks=1)
     own, outcomes = jobs[share.rank :: share.ranks], []
-    for outcome in tqdm(run_jobs(own), total=len(own), unit="case", leave=False, disable=None if len(own) > 1 else True):
+    for outcome in tqdm(
+        run_jobs(own), total=len(own), unit="case", leave=False, disable=None if len(own) > 1 else True
+    ):
         tqdm.write(_line(outcome), sys.stderr if outcome.error else sys.stdout)
         outcomes.append(outcome)
     failures = output / ".failures" / joint_hash([list(cases), share.ranks])[:16]
@@ -47,8 +50,13 @@ def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None 
 def _check_output(output: Path) -> None:
     try:
         output.mkdir(parents=True, exist_ok=True)
-        if (output / SUMMARY).exists() and not (output / SUMMARY).read_bytes().lstrip(b'\xef\xbb\xbf"').startswith(b"case"):
-            raise CovsegError(f"{output / SUMMARY}: is not covseg's and would be replaced; choose another output folder")
+        tempfile.TemporaryFile(dir=output).close()
+        if (output / SUMMARY).exists() and not (output / SUMMARY).read_bytes().lstrip(b'\xef\xbb\xbf"').startswith(
+            b"case"
+        ):
+            raise CovsegError(
+                f"{output / SUMMARY}: is not covseg's and would be replaced; choose another output folder"
+            )
     except OSError as error:
         raise cannot_write(output, error) from error
 
@@ -91,6 +99,7 @@ def _other_results(output: Path, known: set[str]) -> Iterator[Outcome]:
 
 
 def _remove_work_folder(output: Path) -> None:
+    remove_partial_files(output, [SUMMARY, INDEX])
     for leftover in output.glob(".work/.gone-*"):
         shutil.rmtree(leftover, ignore_errors=True)
     with contextlib.suppress(OSError):  # another run may be using it

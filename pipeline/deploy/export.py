@@ -47,7 +47,9 @@ def export(bundle: Bundle, output: Path) -> dict[Path, float]:
         differences = {name: float((run(image).sigmoid() - expected).abs().max()) for name, run in exported.items()}
         for name, difference in differences.items():
             if not difference <= _TOLERANCE:
-                raise CovsegError(f"{bundle.root}: its {name} differs from PyTorch by {difference:.2g}; nothing was written")
+                raise CovsegError(
+                    f"{bundle.root}: its {name} differs from PyTorch by {difference:.2g}; nothing was written"
+                )
         for name in exported:
             with replacing(output / name) as partial:
                 shutil.copyfile(folder / name, partial)

@@ -40,7 +40,9 @@ def table_rows(evaluations: Mapping[str, Evaluation]) -> list[dict[str, Any]]:
     rows, baseline = [], groups(first.cases)
     for name, evaluation in evaluations.items():
         if _references(evaluation.cases) != _references(first.cases):
-            raise CovsegError(f"{name} was scored on other cases or masks than {first_name}, so they cannot be compared")
+            raise CovsegError(
+                f"{name} was scored on other cases or masks than {first_name}, so they cannot be compared"
+            )
         own = groups(evaluation.cases)
         for source, figures in summarise(evaluation.cases).items():
             row = {**figures, **evaluation.about, "source": source, "bundle": name}
@@ -50,7 +52,11 @@ def table_rows(evaluations: Mapping[str, Evaluation]) -> list[dict[str, Any]]:
                     row |= dict.fromkeys(("pooled_dice", "pooled_iou", "h"))
                 else:
                     row["interval"] = _range(figures["intervals"].get("pooled_dice"), "")
-                    row["gain"] = _range(paired_interval(own[source], baseline[source], "pooled_dice"), "+") if name != first_name else None
+                    row["gain"] = (
+                        _range(paired_interval(own[source], baseline[source], "pooled_dice"), "+")
+                        if name != first_name
+                        else None
+                    )
             rows.append(row)
     sources = list(dict.fromkeys(row["source"] for row in rows))
     return sorted(rows, key=lambda row: sources.index(row["source"]))

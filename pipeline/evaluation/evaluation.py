@@ -45,7 +45,10 @@ class Evaluation:
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         summary, examples = read_json(folder / "summary.json"), folder / "examples.npz"
-        with reading(folder, "a saved evaluation"), (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as file:
+        with (
+            reading(folder, "a saved evaluation"),
+            (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as file,
+        ):
             if summary["format_version"] > FORMAT_VERSION:
                 raise CovsegError(f"{folder}: has the format version {summary['format_version']}; upgrade covseg")
             cases = [

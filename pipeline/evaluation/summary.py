@@ -22,13 +22,17 @@ def summarise(cases: Sequence[Case]) -> dict[str, dict[str, Any]]:
     summary = {name: _summary(group) for name, group in groups(cases).items()}
     with_lesions = [figures for name, figures in summary.items() if name != ALL and figures["cases_with_lesion"]]
     if len(with_lesions) > 1:
-        shared = [name for name in _figures(cases, resampled=False) if all(row[name] is not None for row in with_lesions)]
+        shared = [
+            name for name in _figures(cases, resampled=False) if all(row[name] is not None for row in with_lesions)
+        ]
         summary[MEAN] = {name: _plain(np.mean([row[name] for row in with_lesions])) for name in shared}
     return summary
 
 
 def groups(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    by_source = {name: [case for case in cases if case["source"] == name] for name in sorted({c["source"] for c in cases})}
+    by_source = {
+        name: [case for case in cases if case["source"] == name] for name in sorted({c["source"] for c in cases})
+    }
     return by_source | ({ALL: list(cases)} if len(by_source) > 1 else {})
 
 
@@ -55,7 +59,11 @@ def _patients(cases: Sequence[Case]) -> list[tuple[str, str]]:
 def _figures(cases: Sequence[Case], *, resampled: bool) -> dict[str, np.ndarray]:
     patients = {patient: index for index, patient in enumerate(_patients(cases))}
     count = len(patients)
-    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES) if resampled else np.ones((1, count))
+    draws = (
+        np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+        if resampled
+        else np.ones((1, count))
+    )
     times = draws[:, [patients[case["source"], case["patient"]] for case in cases]].astype(float)
 
     def column(name: str) -> np.ndarray:

@@ -61,7 +61,13 @@ class Prediction:
 
 
 def predict(
-    voxels: np.ndarray, grid: Grid, intensity: Intensity, settings: ModelSettings, network: Network, *, progress: bool = False
+    voxels: np.ndarray,
+    grid: Grid,
+    intensity: Intensity,
+    settings: ModelSettings,
+    network: Network,
+    *,
+    progress: bool = False,
 ) -> Prediction:
     """Find the lungs in a few whole slices, if the bundle crops; then run every slice that can hold lung."""
     slices = grid.to_slices(voxels)

@@ -25,7 +25,9 @@ class Ensemble(nn.Module):
     def with_disagreement(self, image: torch.Tensor) -> torch.Tensor:
         """Probabilities, with a third channel: the standard deviation of the members' lesion probabilities."""
         each = self._each(image)
-        spread = torch.stack([probabilities[:, LESION] for probabilities in each], dim=1).std(1, correction=0, keepdim=True)
+        spread = torch.stack([probabilities[:, LESION] for probabilities in each], dim=1).std(
+            1, correction=0, keepdim=True
+        )
         return torch.cat([self._mean(each), spread], dim=1)
 
     def _each(self, image: torch.Tensor) -> list[torch.Tensor]:

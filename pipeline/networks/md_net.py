@@ -18,7 +18,9 @@ class MDNet(nn.Module):
         super().__init__()
         widths = [width * 2**level for level in range(LEVELS)]
         self.encoder = nn.ModuleList(
-            _EncoderLevel(level, [1, *widths][level], widths[level], multi_scale_input and level in _SCALED_INPUTS, se_conv)
+            _EncoderLevel(
+                level, [1, *widths][level], widths[level], multi_scale_input and level in _SCALED_INPUTS, se_conv
+            )
             for level in range(LEVELS)
         )
         # `forward` keeps one list of features: the encoder's levels, then the decoder's as they are made.
@@ -26,7 +28,9 @@ class MDNet(nn.Module):
         for level in reversed(range(LEVELS - 1)):
             below = len(widths) - 1
             neighbours_and_deeper = {level - 1, level + 1, *range(LEVELS - 1, below)} - {-1, below}
-            self.decoder.append(_DecoderLevel(level, widths, sorted(neighbours_and_deeper) if dense_aggregation else []))
+            self.decoder.append(
+                _DecoderLevel(level, widths, sorted(neighbours_and_deeper) if dense_aggregation else [])
+            )
             widths.append(widths[level])
         self.head = nn.Conv2d(width, outputs, kernel_size=1)
 
@@ -80,7 +84,8 @@ class _DecoderLevel(nn.Module):
         self.sources = [len(widths) - 1, *further]
         reduced = [width] + [width // 2] * len(further)
         self.reductions = nn.ModuleList(
-            conv_norm_relu(widths[source], narrow, kernel=1) for source, narrow in zip(self.sources, reduced, strict=True)
+            conv_norm_relu(widths[source], narrow, kernel=1)
+            for source, narrow in zip(self.sources, reduced, strict=True)
         )
         self.block = nn.Sequential(conv_norm_relu(width + sum(reduced), width), conv_norm_relu(width, width))
 

@@ -32,7 +32,11 @@ def _gap_between_lungs(profile: np.ndarray) -> float | None:
     """The valley between two humps of lung, if there is one."""
     rim = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
     depth = np.where(profile < 0.6 * rim, rim - profile, 0)
-    return float(np.average(np.arange(len(depth)), weights=depth**2.0)) + 0.5 if depth.max() > 0.15 * profile.max() else None
+    return (
+        float(np.average(np.arange(len(depth)), weights=depth**2.0)) + 0.5
+        if depth.max() > 0.15 * profile.max()
+        else None
+    )
 
 
 def _body_centre(scan: Scan) -> float:

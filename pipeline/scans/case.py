@@ -1,7 +1,7 @@
 """A case: something that was found among the inputs and can be read as one Scan."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,7 +22,7 @@ class Case:
 
     source: Path
     files: tuple[InputFile, ...] = ()
-    identity: Identity = Identity()
+    identity: Identity = field(default_factory=Identity)
     series: str = ""
     notes: tuple[str, ...] = ()
 

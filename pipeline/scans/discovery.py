@@ -12,6 +12,8 @@ from pipeline.scans.files import InputFile, is_hidden, zip_members
 
 def find_cases(path: Path, series: str | None = None, skip: Callable[[Path], bool] = lambda _: False) -> list[Case]:
     """Never empty, and never raises: what cannot be used comes back as a case that says why. `skip` prunes folders."""
+    if path.name.upper() == "DICOMDIR" and path.is_file():
+        path = path.parent
     cases: list[Case] = []
     others: list[InputFile] = []
     for found in _walk(path, skip):

@@ -16,7 +16,8 @@ def read_picture(path: Path, *, as_mask: bool = False) -> np.ndarray:
     """Grey values indexed (column, row, 0), upright by EXIF. A mask keeps its palette indices."""
     with reading(path, "a picture"), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # check_size holds the limit
-        with Image.open(path, formats=("PNG", "JPEG", "TIFF", "BMP")) as file:
+        # From a stream: given a name, Pillow maps a turned TIFF into memory with its sides swapped.
+        with path.open("rb") as stream, Image.open(stream, formats=("PNG", "JPEG", "TIFF", "BMP")) as file:
             check_size(path, (*file.size, 1))
             if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
                 raise CovsegError(f"{path}: a TIFF of several pages has no geometry; convert it to NIfTI")

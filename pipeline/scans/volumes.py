@@ -1,5 +1,6 @@
 """NIfTI, NRRD and MetaImage files."""
 
+import gzip
 import logging
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,15 @@ def _three_axes(path: Path, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints what it then raises
-    image: Any = nibabel.load(path, mmap=False)
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        is_version_2 = nibabel.Nifti2Header.may_contain_header(stream.read(540))
+        stream.seek(0)
+        found = _contents(path, (nibabel.Nifti2Image if is_version_2 else nibabel.Nifti1Image).from_stream(stream))
+        stream.read(2**20)  # gzip checks its sum only at the end
+    return found
+
+
+def _contents(path: Path, image: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
     shape = _three_axes(path, image.shape)
     affine, notes = _nifti_affine(path, image.header)
     unit = image.header.get_xyzt_units()[0]

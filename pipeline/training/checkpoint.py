@@ -89,7 +89,10 @@ class Checkpointer:
             row |= {f"{split}_{name}": value for name, value in engine.state.metrics.items()}
         if not math.isfinite(row["validation_loss"]):
             raise self._diverged()
-        row |= {"seconds": time.perf_counter() - self._started[0], "cpu_seconds": time.process_time() - self._started[1]}
+        row |= {
+            "seconds": time.perf_counter() - self._started[0],
+            "cpu_seconds": time.process_time() - self._started[1],
+        }
         self.history.append(row)
         score = row["validation_lesion_dice"]
         if self.run.recipe["keep"] == "last" or math.isnan(score) or score >= self.best_score:

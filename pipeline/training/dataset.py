@@ -22,10 +22,10 @@ from pipeline.version import VERSION
 
 
 def labelled_items(datalist: str | None, split: str, dataset_dir: str | None, model: ModelSettings) -> list[Item]:
-    """The items of a split, all of which must suit the bundle."""
+    """The items of a split, or of several joined by "+". All must suit the bundle."""
     if not datalist:
         raise CovsegError("give --datalist DATALIST.json; `covseg prepare` makes one")
-    items = load_split(datalist, split, dataset_dir)
+    items = [item for name in split.split("+") for item in load_split(datalist, name, dataset_dir)]
     for item in items:
         if item.modality != model.modality:
             raise CovsegError(f"{item.image}: is {item.modality}, but the bundle is for {model.modality}")
@@ -134,7 +134,9 @@ class BalancedBatches(Sampler):
         sources = np.array(self.dataset.records["source"])
         chances = np.bincount(sources)[sources] ** (self.source_power - 1.0)
         shape = len(self), self.batch_size
-        draws = np.stack([random.choice(len(sources), shape, p=chances / chances.sum()), random.integers(2**31, size=shape)], -1)
+        draws = np.stack(
+            [random.choice(len(sources), shape, p=chances / chances.sum()), random.integers(2**31, size=shape)], -1
+        )
         for batch in draws[:, ranks.own() :: ranks.count()].tolist():
             yield [tuple(draw) for draw in batch]
 
@@ -151,7 +153,9 @@ class SpreadBatches(Sampler):
     def _batches(self) -> list[list[int]]:
         sources = np.array(self.dataset.records["source"])
         groups = [np.flatnonzero(sources == source) for source in np.unique(sources)]
-        spread = np.concatenate([group[np.linspace(0, len(group) - 1, min(len(group), self.most), dtype=int)] for group in groups])
+        spread = np.concatenate(
+            [group[np.linspace(0, len(group) - 1, min(len(group), self.most), dtype=int)] for group in groups]
+        )
         own = np.resize(spread, max(len(spread), ranks.count()))[ranks.own() :: ranks.count()].tolist()
         return [own[start : start + self.batch_size] for start in range(0, len(own), self.batch_size)]
 

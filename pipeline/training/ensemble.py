@@ -37,7 +37,9 @@ def train_ensemble(*, run: Run, dataset: SliceDataset, dataset_dir: str | None, 
         _combine(run, dataset, device)
 
 
-def _train_network(run: Run, architecture: str, folder: Path, dataset_dir: str | None, device: torch.device | str) -> None:
+def _train_network(
+    run: Run, architecture: str, folder: Path, dataset_dir: str | None, device: torch.device | str
+) -> None:
     """Through the same config and engine as any single network; a finished run returns at once."""
     configs = Path(run.bundle_root) / "configs"
     overrides = {**run.recipe, **run.model.network, "architecture": architecture, "size": run.model.size}
@@ -78,5 +80,5 @@ def _combine(run: Run, dataset: SliceDataset, device: torch.device | str) -> Non
         ensemble.get_submodule(f"body.members.{member}").load_state_dict(network.get_submodule("body").state_dict())
     replace(run, model=replace(run.model, network=settings)).write_configs(finds_lungs=bundles[0].settings.finds_lungs)
     save_tensors(run.folder / WEIGHTS, halved(ensemble))
-    print(f"The weights are {dict(zip(MEMBERS, settings['weights'], strict=True))}, for a validation IoU of {ious.max():.4f}.")
+    print(f"{', '.join(MEMBERS)} get the weights {settings['weights']}, for a validation IoU of {ious.max():.4f}.")
     print(f"The trained bundle is {run.folder}")

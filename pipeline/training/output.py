@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.bundle import METADATA, SHIPPED, WEIGHTS, Bundle, ModelSettings
 from pipeline.errors import CovsegError
-from pipeline.storage import read_json, write_bytes, write_json
+from pipeline.storage import read_json, remove_partial_files, write_bytes, write_json
 
 CHECKPOINT = Path("checkpoint.pt")
 
@@ -45,6 +45,8 @@ class Run:
     def write_configs(self, *, finds_lungs: bool) -> None:
         """Copy the source bundle's configs and licence, with the settings in force written in."""
         source = Bundle.open(self.bundle_root)
+        for part in (".", "configs", "docs", "models"):
+            remove_partial_files(self.folder / part)
         for path in sorted((source.root / "configs").glob("*.json")):
             content = read_json(path)
             if path.name == METADATA.name:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from scipy import ndimage
 from tqdm import tqdm
 
 from pipeline.bundle import Bundle
@@ -10,8 +12,11 @@ from pipeline.datalist import Item, check_replaceable, load_datalist, save_datal
 from pipeline.errors import CovsegError
 from pipeline.inference.predict import LESION_LABEL, LUNG_LABEL, predict
 from pipeline.inference.runtime import Device, load_network
+from pipeline.inference.window import to_grey
 from pipeline.results import masks
 from pipeline.storage import joint_hash, replacing
+
+_TISSUE = 140  # in the lung window
 
 
 def label_datalist(path: Path, teacher: Bundle, output: Path, *, lungs: bool, device: Device) -> int:
@@ -38,7 +43,9 @@ def label_datalist(path: Path, teacher: Bundle, output: Path, *, lungs: bool, de
         if teacher.settings.finds_lungs:
             new = replace(new, lung_mask=mask, lung_values=(LUNG_LABEL, LESION_LABEL), known_values=None)
         if item in unlabelled:
-            new = replace(new, lesion_mask=mask, lesion_values=(LESION_LABEL,), source=f"{item.source} (model-labelled)")
+            new = replace(
+                new, lesion_mask=mask, lesion_values=(LESION_LABEL,), source=f"{item.source} (model-labelled)"
+            )
         labelled[item] = new
     training = [labelled.pop(item, item) for item in datalist["training"]] + list(labelled.values())
     save_datalist(output, {**datalist, "training": training, "unlabelled": []})
@@ -48,7 +55,19 @@ def label_datalist(path: Path, teacher: Bundle, output: Path, *, lungs: bool, de
 def _write_labels(item: Item, teacher: Bundle, folder: Path, device: Device) -> Path:
     scan = item.read_scan(teacher.settings.modality)
     labels = predict(scan.voxels, scan.grid, scan.intensity, teacher.settings, load_network(teacher, device)).labels()
+    if scan.modality == "ct" and not scan.grid.is_volume:
+        labels[..., 0] *= _enclosed(
+            labels[..., 0] > 0, to_grey(scan.voxels[..., 0], scan.intensity, teacher.settings.window)
+        )
     path = folder / masks.file_name(joint_hash([item.image])[:16], is_picture=scan.is_picture)
     with replacing(path) as partial:
         masks.write_mask(partial, labels, scan.grid)
     return path
+
+
+def _enclosed(marked: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """The parts that mostly border on tissue. A teacher may take lettering around the body for vessels in a lung."""
+    parts, count = ndimage.label(marked)
+    rims = ndimage.maximum_filter(parts, size=max(3, len(parts) // 40)) * ~marked
+    tissue, total = (np.bincount(rim.ravel(), minlength=count + 1) for rim in (rims[grey > _TISSUE], rims))
+    return (tissue >= 0.7 * total)[parts]

@@ -34,6 +34,10 @@ def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator
     run.check_folder()
     if run.recipe["keep"] not in ("best", "last"):
         raise CovsegError(f"--keep must be best or last, not {run.recipe['keep']}")
+    if run.recipe["fit_on"] not in ("training", "training+validation"):
+        raise CovsegError(f"--fit_on must be training or training+validation, not {run.recipe['fit_on']}")
+    if run.recipe["fit_on"] != "training" and run.recipe["keep"] == "best":
+        raise CovsegError("a split that is fitted on cannot choose the best epoch; add --keep last")
     say: Any = print if ranks.is_leader() else str
     say(f"{run.describe()}\n  device: {trainer.state.device}, {ranks.count()} process(es)")
     for engine in (trainer, evaluator):

@@ -24,13 +24,19 @@ _OF_A_REGION = {
 }
 _OF_THE_LESIONS = {
     "lesion_ml": (_VOLUME, _MILLILITRE),
-    "mean_lesion_hu": (CodedConcept("112031", "DCM", "Attenuation Coefficient"), CodedConcept("[hnsf'U]", "UCUM", "Hounsfield unit")),
+    "mean_lesion_hu": (
+        CodedConcept("112031", "DCM", "Attenuation Coefficient"),
+        CodedConcept("[hnsf'U]", "UCUM", "Hounsfield unit"),
+    ),
     "ground_glass_ml": (CodedConcept("GGOVOL", _LOCAL, "Ground-glass volume"), _MILLILITRE),
     "consolidation_ml": (CodedConcept("CONSOLVOL", _LOCAL, "Consolidation volume"), _MILLILITRE),
     "lesion_count": (CodedConcept("LESIONCOUNT", _LOCAL, "Number of lesions"), _NO_UNITS),
 }
 _SIDES = {"left": CodedConcept("7771000", "SCT", "Left"), "right": CodedConcept("24028007", "SCT", "Right")}
-_PROCEDURES = {"ct": CodedConcept("169069000", "SCT", "CT of chest"), "xray": CodedConcept("399208008", "SCT", "Plain chest X-ray")}
+_PROCEDURES = {
+    "ct": CodedConcept("169069000", "SCT", "CT of chest"),
+    "xray": CodedConcept("399208008", "SCT", "Plain chest X-ray"),
+}
 
 
 def make_sr(measurements: dict[str, Any], seg: Dataset, sources: Sequence[Dataset]) -> sr.Comprehensive3DSR:
@@ -75,7 +81,10 @@ def _segment_groups(measurements: dict[str, Any], seg: Dataset, source: Dataset)
 
 
 def _region_groups(measurements: dict[str, Any]) -> Iterator[Any]:
-    regions = [("Both lungs", measurements, None), *((f"{code.meaning} lung", measurements[side], code) for side, code in _SIDES.items())]
+    regions = [
+        ("Both lungs", measurements, None),
+        *((f"{code.meaning} lung", measurements[side], code) for side, code in _SIDES.items()),
+    ]
     for name, region, laterality in regions:
         if quantities := _quantities(region, _OF_A_REGION):
             yield sr.MeasurementsAndQualitativeEvaluations(

@@ -58,7 +58,9 @@ def make_seg(result: Segmentation, sources: Sequence[Dataset]) -> highdicom.seg.
         frames = np.zeros((int(sources[0].NumberOfFrames), *frames.shape[1:]), np.uint8)
         frames[[index for _, index in scan.frames]] = result.mask.T
     family = CodedConcept("123110", "DCM", "Artificial Intelligence")
-    algorithm = highdicom.AlgorithmIdentificationSequence("covseg", family, VERSION, parameters={"bundle": bundle["hash"]})
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        "covseg", family, VERSION, parameters={"bundle": bundle["hash"]}
+    )
     descriptions = [
         SegmentDescription(
             segment_number=label,

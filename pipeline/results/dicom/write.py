@@ -16,8 +16,7 @@ def write_dicom(result: Segmentation, seg_path: Path, sr_path: Path) -> None:
             seg = make_seg(result, sources)
             report = make_sr(result.measurements, seg, sources)
         except (ValueError, AttributeError, TypeError, KeyError) as error:
-            raise CovsegError(
-                f"{result.scan.frames[0][0]}: its header does not allow a DICOM SEG ({one_line(error)}); leave out --dicom"
-            ) from error
+            file, cause = result.scan.frames[0][0], one_line(error)
+            raise CovsegError(f"{file}: its header does not allow a DICOM SEG ({cause}); leave out --dicom") from error
         seg.save_as(seg_path, enforce_file_format=True)
         report.save_as(sr_path, enforce_file_format=True)

@@ -35,7 +35,10 @@ def write_report(folder: Path, result: Segmentation, record: dict[str, Any]) -> 
         start=list(axial).index(views.key),
         slices=[{"index": at, "share": round(shares[at], 1), **view.as_urls()} for at, view in axial.items()],
         coronal=views.coronal().as_urls() if grid.is_volume else None,
-        profile={name: _outline(areas / max(views.lung.max(), 1)) for name, areas in (("lung", views.lung), ("lesion", views.lesion))},
+        profile={
+            name: _outline(areas / max(views.lung.max(), 1))
+            for name, areas in (("lung", views.lung), ("lesion", views.lesion))
+        },
     )
     (folder / REPORT).write_bytes(page)
     (folder / THUMBNAIL).write_bytes(axial[views.key].thumbnail())

@@ -43,7 +43,9 @@ class View:
 
     def as_urls(self) -> dict[str, str]:
         files = {"grey": ("jpeg", self.jpeg), "overlay": ("png", self.png)}
-        return {key: f"data:image/{kind};base64,{base64.b64encode(data).decode()}" for key, (kind, data) in files.items()}
+        return {
+            key: f"data:image/{kind};base64,{base64.b64encode(data).decode()}" for key, (kind, data) in files.items()
+        }
 
     def thumbnail(self) -> bytes:
         grey, overlay = (Image.open(io.BytesIO(data)).convert("RGBA") for data in (self.jpeg, self.png))
@@ -62,7 +64,9 @@ class Views:
         self.lung = np.array([np.count_nonzero(marks) for marks in self._labels])
         self.lesion = np.array([np.count_nonzero(marks == LESION_LABEL) for marks in self._labels])
         self._extent = np.multiply(self._labels.shape, result.scan.grid.slice_spacing)
-        self.key = int((self.lesion if self.lesion.any() else self.lung).argmax()) if self.lung.any() else self.count // 2
+        self.key = (
+            int((self.lesion if self.lesion.any() else self.lung).argmax()) if self.lung.any() else self.count // 2
+        )
         self.size = _fitted(self._extent[2], self._extent[1], _SLICE_SIDE if self.count > 1 else _SINGLE_SIDE)
 
     def axial(self) -> dict[int, View]:
@@ -71,14 +75,20 @@ class Views:
         shown = sorted({self.key, *np.linspace(inside[0], inside[-1], _MOST_SLICES).round().astype(int).tolist()})
 
         def view(index: int) -> View:
-            return View.of(self._grey(self._slices[index]), self._labels[index], self.size, _SLICES_BUDGET // len(shown))
+            return View.of(
+                self._grey(self._slices[index]), self._labels[index], self.size, _SLICES_BUDGET // len(shown)
+            )
 
         return dict(zip(shown, in_threads(view, shown), strict=True))
 
     def coronal(self) -> View:
         """The plane through the most lesion, or else the most lung."""
         coarse = self._labels[:: max(1, self.count // 64), :, ::4]
-        row = int(np.count_nonzero(coarse == coarse.max(), axis=(0, 2)).argmax()) if coarse.any() else coarse.shape[1] // 2
+        row = (
+            int(np.count_nonzero(coarse == coarse.max(), axis=(0, 2)).argmax())
+            if coarse.any()
+            else coarse.shape[1] // 2
+        )
         size = _fitted(self._extent[2], self._extent[0], _SLICE_SIDE)
         return View.of(self._grey(self._slices[:, row]), self._labels[:, row], size)
 

@@ -57,7 +57,10 @@ def _hounsfield(frames: Sequence[Frame]) -> list[np.ndarray]:
         stored, padding = stored_values(file, dataset), dataset.get("PixelPaddingValue")
         planes = [rescaled(stored[frame.index], frame.slope, frame.intercept) for frame in frames]
         if isinstance(padding, int) and padding * frames[0].slope + frames[0].intercept > _DENSEST:
-            return [np.where(stored[f.index] == padding, np.float32(AIR), plane) for f, plane in zip(frames, planes, strict=True)]
+            return [
+                np.where(stored[f.index] == padding, np.float32(AIR), plane)
+                for f, plane in zip(frames, planes, strict=True)
+            ]
         return planes
 
 

@@ -57,7 +57,8 @@ class Damaged:
 
     file: InputFile
     reason: str
-    series: str = ""
+    series: str
+    identity: Identity
 
 
 @contextmanager
@@ -79,33 +80,35 @@ def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
 
 def read_header(file: InputFile) -> Header | Damaged | None:
     """None for a file that is not a DICOM image, such as a text file, a DICOMDIR or a report."""
-    series = ""
+    series, identity = "", Identity()
     try:
         with reading_dicom(file):
             if not _looks_like_dicom(file):
                 return None
             dataset = read_dataset(file, pixels=False)
             series = str(dataset.get("SeriesInstanceUID") or "")
+            identity = Identity.of(dataset)
             kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
             has_other_job = dataset.get("Modality") in ("SEG", "SR", "PR", "KO", "RTDOSE", "RTSTRUCT", "DOC")
             if has_other_job or ("Rows" not in dataset and kind and kind.keyword and "Image" not in kind.name):
                 return None
             if "Rows" not in dataset or "Columns" not in dataset:
                 raise CovsegError(f"{file}: is cut short or damaged before its image; copy or export it again")
-            return _header(file, dataset, series)
+            return _header(file, dataset, series, identity)
     except CovsegError as error:
-        return Damaged(file, str(error), series)
+        return Damaged(file, str(error), series, identity)
 
 
 def _looks_like_dicom(file: InputFile) -> bool:
     with file.open() as stream:
         start = stream.read(132)
-    is_stub = len(start) < 132 and not start[:128].strip(b"\0") and not file.location.suffix[1:].isalpha()
+    is_numbered = any(map(str.isdigit, file.location.name)) and not file.location.suffix[1:].isalpha()
+    is_stub = is_numbered and len(start) < 132 and not start[:128].strip(b"\0")  # cut within its preamble
     named = file.location.suffix.lower() in (".dcm", ".dicom", ".ima")
-    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS or named or (is_stub and len(start) > 0)
+    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS or named or is_stub
 
 
-def _header(file: InputFile, dataset: Dataset, series: str) -> Header:
+def _header(file: InputFile, dataset: Dataset, series: str, identity: Identity) -> Header:
     size, count = (int(dataset.Columns), int(dataset.Rows)), int(dataset.get("NumberOfFrames") or 1)
     check_size(file.location, (*size, count))
     return Header(
@@ -116,7 +119,7 @@ def _header(file: InputFile, dataset: Dataset, series: str) -> Header:
         series_number=str(dataset.get("SeriesNumber") or ""),
         image_type=tuple(str(word).upper() for word in np.atleast_1d(dataset.get("ImageType") or [])),
         body_part=str(dataset.get("BodyPartExamined") or "").upper(),
-        identity=Identity.of(dataset),
+        identity=identity,
         frames=tuple(_frame(file, dataset, index, size) for index in range(count)),
     )
 

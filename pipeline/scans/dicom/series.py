@@ -58,9 +58,10 @@ def dicom_cases(files: Sequence[Header | Damaged], wanted_series: str | None) ->
             ]
             blamed.update(faults)
             yield Refused(source=case.source, identity=case.identity, reason=faults[0].reason) if faults else case
-    for fault in damaged:
-        if fault not in blamed and fault.series not in known and wanted_series is None:
-            yield Refused(source=fault.file.location, reason=fault.reason)
+    lone = (fault for fault in damaged if fault not in blamed and fault.series not in known)
+    for fault in {(fault.series or fault.file, fault.file.location.parent): fault for fault in lone}.values():
+        if wanted_series in (None, fault.series):
+            yield Refused(source=fault.file.location, identity=fault.identity, reason=fault.reason)
 
 
 def _study_cases(study: Sequence[Header]) -> Iterator[Case]:
@@ -68,7 +69,9 @@ def _study_cases(study: Sequence[Header]) -> Iterator[Case]:
     for header in study:
         series[header.series or str(header.file.location.parent)].append(header)
     ct = [headers for headers in series.values() if headers[0].modality == "CT"]
-    singles = [h for h in study if h.modality in _RADIOGRAPHS] or [h for h in study if not ct and h.modality in _UNSTATED]
+    singles = [h for h in study if h.modality in _RADIOGRAPHS] or [
+        h for h in study if not ct and h.modality in _UNSTATED
+    ]
     yield from (_case([header]) for header in singles)
     if ct:
         best = max(ct, key=_merit)

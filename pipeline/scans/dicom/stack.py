@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -47,7 +48,9 @@ def build_stack(
         raise CovsegError(f"{source}: holds only a scout image; give the CT series itself")
     if others := sum(len(header.frames) for header in headers) - len(frames):
         notes.append(f"{others} image(s) of another orientation or size, such as a scout, were left out.")
-    if lacking := next((frame for frame in frames if not (frame.position and frame.orientation and frame.spacing)), None):
+    if lacking := next(
+        (frame for frame in frames if not (frame.position and frame.orientation and frame.spacing)), None
+    ):
         if len(frames) > 1:
             raise CovsegError(f"{lacking.file}: lacks its position, orientation or pixel spacing; export it again")
         return frames, Grid.of_picture((*lacking.size, 1)), [*notes, "The slice has no position or spacing."]
@@ -82,7 +85,7 @@ def _without_copies(frames: list[Frame], same_pixels: Callable[[Frame, Frame], b
     depths = _depths(frames)
     order = np.argsort(depths, kind="stable")
     kept = [frames[order[0]]]
-    for before, at in zip(order, order[1:], strict=False):
+    for before, at in pairwise(order):
         if depths[at] - depths[before] > SAME_PLACE:
             kept.append(frames[at])
         elif not same_pixels(kept[-1], frames[at]):

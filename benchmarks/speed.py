@@ -1,0 +1,151 @@
+"""Time covseg and its peers as whole processes: python -m benchmarks.speed --ct SERIES --xray IMAGE"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import inputs
+from benchmarks.timing import Command, time_all
+from pipeline.bundle import SHIPPED
+
+PYTHON, COVSEG, PEERS = sys.executable, Path(sys.executable).with_name("covseg"), Path(__file__).with_name("peers")
+Commands = dict[str, Command]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Each method gives the commands of one comparison; ratios are to the first."""
+
+    series: Path
+    radiograph: Path | None
+    nnunet: Path | None
+    folder: Path
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "out"
+
+    def ct(self) -> Commands:
+        series = self._series(255)
+        commands = {
+            "covseg": self._segment(series),
+            "SimpleITK, reading only": [PYTHON, PEERS / "read_only.py", series],
+        }
+        return commands | {"eager bundle": self._eager("ct_lesion", series)} | self._nnunet()
+
+    def long(self) -> Commands:
+        return {f"covseg, {count} slices": self._segment(self._series(count)) for count in (255, 2550)}
+
+    def ensemble(self) -> Commands:
+        subprocess.run(
+            self._segment(self._series(8), "--bundle", "ct_ensemble"), check=True, capture_output=True
+        )  # compiles it
+        series = self._series(255)
+        return {
+            "covseg": self._segment(series, "--bundle", "ct_ensemble"),
+            "eager bundle": self._eager("ct_ensemble", series),
+        }
+
+    def xray(self) -> Commands:
+        return {
+            "covseg": self._segment(self._pictures(1, 1024), "--modality", "xray"),
+            "import monai": [PYTHON, "-c", "import monai"],
+        }
+
+    def xrays(self) -> Commands:
+        folder = self._pictures(500, 256)
+        return {
+            "covseg": self._segment(folder, "--modality", "xray"),
+            "eager bundle": self._eager("xray_lesion", folder),
+        }
+
+    def interfaces(self) -> Commands:
+        series = self._series(255)
+        volumes = {count: inputs.nifti(self.series, self.folder / f"{count}.nii.gz", count) for count in (40, 1000)}
+        return {
+            "segment, 255 slices": self._segment(series),
+            "the Python call": [
+                PYTHON,
+                "-c",
+                "import sys, pipeline; pipeline.segment(sys.argv[1], device='cpu')",
+                series,
+            ],
+            "segment --dicom": self._segment(series, "--dicom"),
+            **{f"segment, NIfTI of {count} slices": self._segment(path) for count, path in volumes.items()},
+            "segment, a 4,000-pixel X-ray": self._segment(self._pictures(1, 4000), "--modality", "xray"),
+            "export ct_lesion": [COVSEG, "export", "ct_lesion", "-o", self.output],
+            "--help": [COVSEG, "--help"],
+        }
+
+    def _series(self, count: int) -> Path:
+        folder = self.folder / f"series-{count}"
+        return folder if folder.exists() else inputs.ct_series(self.series, folder, count)
+
+    def _pictures(self, count: int, side: int) -> Path:
+        if self.radiograph is None:
+            sys.exit("this comparison needs --xray")
+        return inputs.radiographs(self.radiograph, self.folder / f"pictures-{count}-{side}", count, side)
+
+    def _segment(self, source: Path, *options: str) -> Command:
+        return [COVSEG, "segment", source, "--device", "cpu", *options, "-o", self.output]
+
+    def _eager(self, bundle: str, source: Path) -> Command:
+        overrides = ["--input", source, "--output_dir", self.output, "--device", "cpu"]
+        return [
+            PYTHON,
+            "-m",
+            "monai.bundle",
+            "run",
+            "--config_file",
+            SHIPPED / bundle / "configs/inference.json",
+            *overrides,
+        ]  # type: ignore[list-item]
+
+    def _nnunet(self) -> Commands:
+        if self.nnunet is None:
+            return {}
+        (scans := self.folder / "nnunet/scans").mkdir(parents=True)
+        scan = inputs.nifti(self.series, scans / "chest_0000.nii.gz", 255)
+        subprocess.run(
+            [self.nnunet / "bin/python", PEERS / "nnunet_model.py", scan, scans.parent], check=True, capture_output=True
+        )
+        options = ["-f", "0", "--disable_tta", "-device", "cpu", "-npp", "1", "-nps", "1"]
+        program = self.nnunet / "bin/nnUNetv2_predict_from_modelfolder"
+        return {
+            "nnU-Net 2D, untrained": [program, "-i", scans, "-o", self.output, "-m", scans.parent / "model", *options]
+        }
+
+
+COMPARISONS: dict[str, Callable[[Bench], Commands]] = {
+    method.__name__: method
+    for method in (Bench.ct, Bench.long, Bench.ensemble, Bench.xray, Bench.xrays, Bench.interfaces)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ct", type=Path, required=True, help="a folder with one axial chest CT series")
+    parser.add_argument("--xray", type=Path, help="a chest radiograph")
+    parser.add_argument("--nnunet", type=Path, metavar="VENV", help="a virtual environment that holds nnunetv2")
+    parser.add_argument("--only", nargs="+", choices=COMPARISONS, help="by default all, or with no --xray those of CT")
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    print("| Comparison | Process | Runs | Median seconds | Ratio to the first | Peak MB |\n|---|---|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        bench = Bench(arguments.ct, arguments.xray, arguments.nnunet, Path(folder))
+        for comparison in arguments.only or list(COMPARISONS)[: None if arguments.xray else 3]:
+            timings = time_all(COMPARISONS[comparison](bench), bench.output, arguments.runs)
+            first = next(iter(timings.values())).seconds
+            for name, (seconds, megabytes, runs) in timings.items():
+                print(
+                    f"| {comparison} | {name} | {runs} | {seconds:.2f} | {seconds / first:.2f} | {megabytes:.0f} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+"""`python -m pipeline.networks BUNDLE` puts a compiled graph into the bundle, so that it runs without torch."""
+
+import sys
+
+from pipeline.bundle import Bundle
+from pipeline.inference.runtime import COMPILED
+from pipeline.networks.compile import compile_bundle
+
+if __name__ == "__main__":
+    for bundle in map(Bundle.open, sys.argv[1:]):
+        compile_bundle(bundle, bundle.root / COMPILED)

@@ -1,0 +1,23 @@
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+from support import BUNDLES, run, summary
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
+    unwanted = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "runs", "out")
+    source, site = shutil.copytree(ROOT, tmp_path / "source", ignore=unwanted), tmp_path / "site"
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    for name in BUNDLES:
+        assert all(
+            (site / "bundles" / name / file).exists() for file in ("models/model.pt", "docs/README.md", "LICENSE")
+        )
+    script = "from pipeline import bundle, cli; print(bundle.SHIPPED); cli.main(['demo'])"
+    printed = run(sys.executable, "-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}).stdout
+    assert str(site / "bundles") in printed and summary(tmp_path / "covseg-demo")["phantom"]["status"] == "ok"

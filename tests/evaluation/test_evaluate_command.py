@@ -1,0 +1,47 @@
+import shutil
+
+import pytest
+from support import config, covseg, load_json, rows, run_config
+
+from pipeline.bundle import METADATA, SHIPPED
+
+
+@pytest.fixture(scope="module")
+def scored(phantom_datalist, tmp_path_factory):
+    output = tmp_path_factory.mktemp("scores") / "shipped"
+    assert covseg("evaluate", phantom_datalist, "--bundle", "ct_lesion", "-o", output) == 0
+    return output
+
+
+def test_the_command_and_the_evaluate_config_agree(scored, phantom_datalist, tmp_path):
+    run_config("run", config("ct_lesion", "evaluate"), datalist=phantom_datalist, output_dir=tmp_path)
+    command, bundle = (load_json(folder / "summary.json")["sources"]["phantom"] for folder in (scored, tmp_path))
+    assert len(rows(scored / "cases.csv")) == 2 and command["mean_lung_dice"] > 0.8 and command["mean_hd95_mm"] > 0
+    assert bundle["pooled_dice"] == pytest.approx(command["pooled_dice"], abs=0.005)
+
+
+def test_a_bundle_against_saved_results(scored, phantom_datalist, tmp_path):
+    timid = shutil.copytree(SHIPPED / "ct_lesion", tmp_path / "timid")
+    (timid / METADATA).write_text(
+        (timid / METADATA).read_text().replace('"lesion_threshold": 0.5', '"lesion_threshold": 1.0')
+    )
+    assert covseg("evaluate", phantom_datalist, "--results", scored, "--bundle", timid, "-o", tmp_path / "out") == 0
+    first, second = rows(tmp_path / "out/table.csv")
+    assert (first["bundle"], second["bundle"], second["pooled_dice"]) == ("shipped", "timid", "0.0")
+    assert float(first["pooled_dice"]) == load_json(scored / "summary.json")["sources"]["phantom"]["pooled_dice"] > 0
+    assert int(first["parameters"]) > 1e6 and (tmp_path / "out/overlays.png").stat().st_size > 10_000
+
+
+def test_results_on_other_cases_are_not_compared(scored, phantom_datalist, tmp_path, capsys):
+    assert (
+        covseg(
+            "evaluate", phantom_datalist, "--split", "val", "--results", scored, "--bundle", "ct_lesion", "-o", tmp_path
+        )
+        == 1
+    )
+    assert "other cases" in capsys.readouterr().err
+
+
+def test_a_bundle_for_another_modality(phantom_datalist, tmp_path, capsys):
+    assert covseg("evaluate", phantom_datalist, "--bundle", "xray_lesion", "-o", tmp_path) == 1
+    assert "is a CT, not an X-ray" in capsys.readouterr().err

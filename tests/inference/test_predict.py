@@ -1,0 +1,101 @@
+import nibabel
+import numpy as np
+import pytest
+from support import assert_masks_agree, dice, radiograph
+
+import pipeline
+from pipeline.bundle import ModelSettings
+from pipeline.inference.predict import predict
+from pipeline.inference.window import to_grey
+from pipeline.scans import Grid
+
+AERATED, CONSOLIDATED, FALSE_LESION = 50, 150, 200
+
+
+class Painter:
+    """A network that reads its answer off the grey values."""
+
+    batch_size, threads = 3, 2
+
+    def __call__(self, slices):
+        return np.stack([slices > 100, (slices > 25) & (slices <= 100)], axis=1) * np.uint8(255)
+
+
+def painted_labels(slices, **changes):
+    settings = {"modality": "ct", "window": None, "size": 64, "crop_to_lungs": False, "network": {}}
+    settings |= {"lesion_threshold": 0.5, "lung_threshold": 0.5, **changes}
+    grid = Grid(slices.shape[::-1], np.diag([-5.0, -5, 5, 1]), in_millimetres=True)
+    return predict(slices.T, grid, "windowed", ModelSettings(**settings), Painter()).labels().T
+
+
+def test_bowel_gas_and_blankets_go_and_a_consolidated_base_stays():
+    slices = np.zeros((12, 64, 64), np.uint8)
+    slices[6:, 20:50, 8:28] = slices[6:, 20:50, 36:56] = AERATED
+    slices[3:6, 20:50, 8:28] = CONSOLIDATED  # whole slices that the lung output misses
+    expected = np.digitize(slices, [25, 100])
+    slices[:, 2:5, 5:60] = FALSE_LESION  # a blanket
+    slices[:2, 20:26, 40:46], slices[:2, 26:30, 40:46] = AERATED, FALSE_LESION  # a bowel loop
+    np.testing.assert_array_equal(painted_labels(slices), expected)
+
+
+def test_the_crop_skips_no_lung_and_maps_back():
+    slices = np.zeros((200, 128, 128), np.uint8)
+    slices[61:143, 40:80, 30:90] = AERATED
+    labels = painted_labels(slices, crop_to_lungs=True)
+    np.testing.assert_array_equal(labels.any(axis=(1, 2)), slices.any(axis=(1, 2)))
+    assert dice(labels > 0, slices > 0) > 0.98
+
+
+def test_a_bundle_without_a_lung_output_keeps_its_lesions():
+    slices = np.zeros((2, 64, 64), np.uint8)
+    slices[:, 5:9, 5:9], slices[:, 30:50, 30:50] = CONSOLIDATED, AERATED
+    np.testing.assert_array_equal(painted_labels(slices, finds_lungs=False), 2 * (slices == CONSOLIDATED))
+
+
+@pytest.fixture(scope="module")
+def result(phantom_file):
+    return pipeline.segment(phantom_file)
+
+
+def test_the_shipped_model_finds_the_phantoms_lungs_and_lesions_on_the_right_side(phantom, result):
+    assert dice(result.labels > 0, phantom.labels > 0) > 0.9
+    assert dice(result.labels == 2, phantom.labels == 2) > 0.5
+    assert result.measurements["right"]["lesion_ml"] > result.measurements["left"]["lesion_ml"] > 0
+    np.testing.assert_array_equal(result.lesion_probability() > 0.5, result.labels == 2)
+
+
+def test_an_array_in_another_axis_order_gets_the_same_labels(phantom, result):
+    order = [[2, 1], [0, -1], [1, -1]]
+    turned = nibabel.Nifti1Image(phantom.hounsfield, phantom.affine).as_reoriented(order)
+    again = pipeline.segment(np.asarray(turned.dataobj), turned.affine)
+    np.testing.assert_array_equal(again.labels, nibabel.orientations.apply_orientation(result.labels, order))
+    assert again.measurements["left"] == result.measurements["left"]
+
+
+def test_a_windowed_scan_gets_the_same_labels_and_no_densities(phantom, result):
+    windowed = pipeline.segment(to_grey(phantom.hounsfield, "hounsfield", (-1250, 250)), phantom.affine)
+    assert_masks_agree(windowed.labels, result.labels)
+    assert windowed.measurements["mean_lesion_hu"] is None and result.measurements["mean_lesion_hu"] < 0
+
+
+@pytest.mark.parametrize("kind", ["blank", "pelvis"])
+def test_no_lungs_in_view(phantom, kind):
+    volume = np.repeat(phantom.hounsfield[:, :, :1], 8, axis=2) * (kind == "pelvis")
+    volume[70:78, 50:58, 2:5] = -1000 * (kind == "pelvis")  # bowel gas
+    found = pipeline.segment(volume, phantom.affine)
+    assert found.measurements["involvement_percent"] is None and not found.labels.any()
+    assert "No lungs" in found.measurements["notes"][-1]
+
+
+def test_a_picture_comes_back_as_rows_and_columns_at_full_size(phantom):
+    large = np.kron(radiograph(phantom), np.ones((17, 17), np.uint8))
+    found = pipeline.segment(large, modality="xray")
+    assert found.labels.shape == large.shape == (3400, 4080) and found.labels.any()
+    assert found.affine is None and found.measurements["lung_ml"] is None
+
+
+def test_refusals_of_the_python_call(phantom):
+    with pytest.raises(pipeline.CovsegError, match="affine"):
+        pipeline.segment(phantom.hounsfield)
+    with pytest.raises(pipeline.CovsegError, match="is an X-ray, not a CT"):
+        pipeline.segment(radiograph(phantom), modality="xray", bundle="ct_lesion")

@@ -1,0 +1,95 @@
+import subprocess
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+from dicom_files import PATIENT, ct_series, enhanced, save, save_series, xray
+from PIL import Image
+from support import covseg, load_json, needs, radiograph, voxels
+
+OPTIONAL = (*PATIENT, "PatientSex", "StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName")
+KINDS = ["ct", "enhanced", "xray", "healthy", "stripped", "uneven", "tilted", "lungless", "slice"]
+
+
+@pytest.fixture(scope="module")
+def folder(phantom, tmp_path_factory):
+    folder, volume, affine = tmp_path_factory.mktemp("dicom"), phantom.hounsfield, phantom.affine
+    inputs, sheared = folder / "in", affine.copy()
+    sheared[1, 2] = 2
+    stripped = ct_series(volume, affine)
+    for dataset in stripped:
+        for keyword in (*OPTIONAL, "SliceThickness", "FrameOfReferenceUID", "InstanceNumber", "SeriesNumber"):
+            del dataset[keyword]
+    series = {
+        "ct": ct_series(volume, affine)[::-1],
+        "healthy": ct_series(np.where(phantom.labels, np.minimum(volume, -840), volume), affine),
+        "stripped": stripped,
+        "uneven": [each for at, each in enumerate(ct_series(volume, affine)) if at != 9],
+        "tilted": ct_series(volume, sheared),
+        "lungless": ct_series(np.repeat(volume[:, :, :1], 4, axis=2), affine),
+    }
+    for name, slices in series.items():
+        save_series(slices, inputs / name)
+    slices = ct_series(volume, affine)
+    save(enhanced([slices[at] for at in np.random.default_rng(0).permutation(len(slices))]), inputs / "enhanced.dcm")
+    save(ct_series(volume, affine)[10], inputs / "slice.dcm")
+    save(xray(radiograph(phantom), ImagerPixelSpacing=[0, 0]), inputs / "xray.dcm")
+    assert covseg("segment", inputs, "--dicom", "-o", folder / "out") == 0
+    return folder
+
+
+def sources(folder, kind):
+    return [pydicom.dcmread(path) for path in [*folder.glob(f"in/{kind}/*"), *folder.glob(f"in/{kind}.dcm")]]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_seg_equals_the_mask_on_the_source_frames(folder, kind):
+    seg, images = highdicom.seg.segread(folder / "out" / kind / "seg.dcm"), sources(folder, kind)
+    options = {"combine_segments": True, "assert_missing_frames_are_empty": True}
+    if kind == "enhanced":
+        groups = images[0].PerFrameFunctionalGroupsSequence
+        order = np.argsort([float(group.PlanePositionSequence[0].ImagePositionPatient[2]) for group in groups]) + 1
+        read = seg.get_pixels_by_source_frame(images[0].SOPInstanceUID, order.tolist(), **options)
+    else:
+        images.sort(key=lambda image: image.get("ImagePositionPatient", [0] * 3)[2])
+        read = seg.get_pixels_by_source_instance([image.SOPInstanceUID for image in images], **options)
+    mask = (
+        np.asarray(Image.open(folder / "out/xray/mask.png"))[None]
+        if kind == "xray"
+        else voxels(folder / "out" / kind / "mask.nii.gz").T
+    )
+    np.testing.assert_array_equal(read, mask)
+    assert mask.any() == (kind != "lungless")
+    assert [segment.SegmentLabel for segment in seg.SegmentSequence] == ["Lung", "Lesion"]
+    assert (seg.SegmentationType, seg.StudyInstanceUID) == ("BINARY", images[0].StudyInstanceUID)
+
+
+def test_the_healthy_scan_has_no_lesion(folder):
+    assert load_json(folder / "out/healthy/measurements.json")["lesion_ml"] == 0
+
+
+def test_the_report_refers_to_the_seg_and_holds_the_measurements(folder):
+    report, seg = highdicom.sr.srread(folder / "out/ct/sr.dcm"), pydicom.dcmread(folder / "out/ct/seg.dcm")
+    found = load_json(folder / "out/ct/measurements.json")
+    assert report.ContentTemplateSequence[0].TemplateIdentifier == "1500"
+    assert (report.StudyInstanceUID, report.PatientID) == (seg.StudyInstanceUID, PATIENT["PatientID"])
+    _, lesion = report.content.get_volumetric_roi_measurement_groups()
+    assert lesion.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
+    assert (lesion.get_measurements()[0].value, lesion.get_measurements()[0].unit.value) == (found["lesion_ml"], "ml")
+    regions = {group.tracking_identifier: group for group in report.content.get_image_measurement_groups()}
+    assert [each.value for each in regions["Left lung"].get_measurements()] == list(found["left"].values())[:3]
+
+
+@needs("dciodvfy", "dsrdump")
+@pytest.mark.parametrize("kind", KINDS)
+def test_outside_validators_find_no_error(folder, kind):
+    for program, name, banner in [
+        ("dciodvfy", "seg.dcm", "Segmentation"),
+        ("dciodvfy", "sr.dcm", "Comprehensive3DSR"),
+        ("dsrdump", "sr.dcm", "Imaging Measurement Report"),
+    ]:
+        done = subprocess.run([program, folder / "out" / kind / name], capture_output=True, text=True)
+        lines = (done.stdout + done.stderr).splitlines()
+        assert not [line for line in lines if line.startswith(("Error", "E:", "F:"))], (program, name)
+        assert any(banner in line for line in lines)

@@ -1,0 +1,145 @@
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_prep.phantom import make_phantom, save_volume
+from pipeline.errors import CovsegError
+from pipeline.results.lobes import LOBES, lobe_files, severity
+from pipeline.results.measurements import measure
+from pipeline.scans import Grid, Scan
+
+AFFINE = np.diag([-5.0, -5.0, 10.0, 1.0])  # towards the left, the back and the head
+ML = 0.25
+
+
+def chest():
+    """Two box lungs of 20 x 20 x 12 voxels: ground-glass in the upper right, consolidation in the lower left."""
+    labels = np.zeros((64, 40, 16), np.uint8)
+    labels[8:28, 10:30, 2:14] = labels[36:56, 10:30, 2:14] = 1
+    hounsfield = np.where(labels, -850, 40).astype(np.int16)
+    labels[10:20, 12:22, 10:14], hounsfield[10:20, 12:22, 10:14] = 2, -600
+    labels[40:45, 12:22, 2:4], hounsfield[40:45, 12:22, 2:4] = 2, -100
+    return hounsfield, labels
+
+
+def measured(hounsfield, labels, affine=AFFINE, offsets=None, **options):
+    return measure(Scan(hounsfield, Grid(labels.shape, affine, True, offsets), "ct", "hounsfield"), labels, **options)
+
+
+def test_known_answers():
+    found = measured(*chest())
+    assert (found["lung_ml"], found["lesion_ml"], found["involvement_percent"]) == (9600 * ML, 500 * ML, 5.208)
+    assert (found["right"]["lesion_ml"], found["left"]["lesion_ml"], found["left"]["lung_ml"]) == (100, 25, 1200)
+    assert [(zone["lung_ml"], zone["lesion_ml"]) for zone in found["zones"].values()] == [
+        (800, 100),
+        (800, 0),
+        (800, 25),
+    ]
+    assert found["right"]["zones"]["upper"]["involvement_percent"] == 25
+    assert (found["ground_glass_ml"], found["consolidation_ml"], found["mean_lesion_hu"]) == (100, 25, -500)
+    assert (found["lesion_count"], found["largest_lesion_ml"]) == (2, 100)
+    assert found["severity_score"] is None and not found["notes"]
+
+
+@given(axes=st.permutations(range(3)), flips=st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_storage_order_changes_nothing(axes, flips):
+    turned = [nibabel.Nifti1Image(array, AFFINE).as_reoriented(np.column_stack([axes, flips])) for array in chest()]
+    assert measured(*(np.asarray(image.dataobj) for image in turned), turned[0].affine) == measured(*chest())
+
+
+def test_uneven_slices_count_by_their_true_thickness():
+    kept = [at for at in range(16) if at not in (6, 7, 11)]
+    affine = AFFINE @ np.diag([1, 1, 15 / 12, 1])
+    found = measured(*(array[..., kept] for array in chest()), affine, np.array(kept) * 12 / 15)
+    assert (found["lung_ml"], found["lesion_ml"], found["right"]["lesion_ml"]) == (2400, 125, 100)
+
+
+def test_lungs_that_touch_are_split_at_their_junction():
+    hounsfield, labels = chest()
+    labels[28:36, 10:12, 2:14] = 1
+    found = measured(hounsfield, labels)
+    assert found["left"]["lung_ml"] == pytest.approx(found["right"]["lung_ml"], abs=12)
+
+
+@pytest.mark.parametrize(
+    ("kept", "missing", "columns"), [("right", "left", slice(8, 36)), ("left", "right", slice(28, 56))]
+)
+def test_a_single_lung_that_crosses_the_midline(kept, missing, columns):
+    hounsfield, labels = chest()
+    labels[:] = 0
+    labels[columns, 10:30, 2:14] = 1
+    found = measured(hounsfield, labels)
+    assert found[kept]["lung_ml"] == found["lung_ml"]
+    assert found[missing]["involvement_percent"] is None and f"No {missing} lung" in found["notes"][0]
+
+
+@pytest.mark.parametrize("shift", [0, 70])
+def test_the_phantoms_sides_wherever_it_lies(shift):
+    phantom = make_phantom(5)
+    hounsfield = np.pad(phantom.hounsfield, ((shift, 0), (0, 0), (0, 0)), constant_values=-1000)
+    labels = np.pad(phantom.labels, ((shift, 0), (0, 0), (0, 0)))
+    right = np.count_nonzero(phantom.labels[:48]) * abs(np.linalg.det(phantom.affine)) / 1000
+    assert measured(hounsfield, labels, phantom.affine)["right"]["lung_ml"] == pytest.approx(right)
+
+
+def test_a_radiograph_has_shares_and_no_millilitres():
+    labels = chest()[1][:, 15, ::-1, None]
+    found = measure(Scan(labels, Grid.of_picture(labels.shape, (0.2, 0.2)), "xray", "relative"), labels)
+    assert found["lung_ml"] is found["left"]["lesion_ml"] is found["mean_lesion_hu"] is None
+    assert (found["involvement_percent"], found["right"]["involvement_percent"]) == (10.417, 16.667)
+    assert [zone["involvement_percent"] for zone in found["zones"].values()] == [25, 0, 6.25]
+
+
+def test_a_healthy_scan_has_zeros():
+    hounsfield, labels = chest()
+    found = measured(hounsfield, labels.clip(0, 1))
+    assert (found["involvement_percent"], found["lesion_count"], found["mean_lesion_hu"]) == (0, 0, None)
+
+
+def five_lobes():
+    lobes = np.zeros((64, 40, 16), np.uint8)
+    lobes[36:56, 10:30, 8:14], lobes[36:56, 10:30, 2:8] = 1, 2
+    lobes[8:28, 10:30, 10:14], lobes[8:28, 10:30, 6:10], lobes[8:28, 10:30, 2:6] = 3, 4, 5
+    lobes[40:45, 12:22, 2:4] = 0  # the lobe tool missed the consolidation
+    return lobes
+
+
+@pytest.mark.parametrize("tool", ["lungmask", "totalsegmentator", "totalsegmentator folder"])
+def test_lobes_and_the_severity_score(tmp_path, tool):
+    lobes, path = five_lobes(), tmp_path / "lobes.nii.gz"
+    if tool == "totalsegmentator":
+        lobes = np.where(lobes, lobes + 9, 0).astype(np.uint8)
+        lobes[:5, :5, 0] = np.arange(1, 6)  # other organs
+    save_volume(path, lobes, AFFINE)
+    if tool.endswith("folder"):
+        for number, file in enumerate(lobe_files(path := tmp_path), 1):
+            save_volume(file, (lobes == number).astype(np.uint8), AFFINE)
+    found = measured(*chest(), lobes=path)
+    assert [found["lobes"][name]["involvement_percent"] for name in LOBES] == [0, 4.167, 25, 0, 0]
+    assert found["severity_score"] == 3
+
+
+@pytest.mark.parametrize(
+    ("lobes", "cause"), [(five_lobes().clip(0, 2), "five lobes"), (five_lobes()[::-1], "patient's right")]
+)
+def test_wrong_lobes_are_refused(tmp_path, lobes, cause):
+    save_volume(tmp_path / "lobes.nii.gz", lobes, AFFINE)
+    with pytest.raises(CovsegError, match=cause):
+        measured(*chest(), lobes=tmp_path / "lobes.nii.gz")
+
+
+def test_the_steps_of_the_score():
+    assert [severity(share) for share in (0, 0.1, 4.9, 5, 25, 25.1, 49.9, 50, 75, 75.1)] == [
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+        4,
+        4,
+        5,
+    ]

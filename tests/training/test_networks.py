@@ -1,0 +1,57 @@
+import itertools
+
+import pytest
+import torch
+
+from pipeline.errors import CovsegError
+from pipeline.networks.build import ARCHITECTURES, build_network
+
+SWITCHES = ("multi_scale_input", "se_conv", "dense_aggregation")
+SETTINGS = {
+    "encoder": "mobilenetv3_small_050",
+    "width": 8,
+    "weights": [0.2, 0.1, 0.6, 0.1],
+    **dict.fromkeys(SWITCHES, True),
+}
+ABLATIONS = [dict(zip(SWITCHES, row, strict=True)) for row in itertools.product([False, True], repeat=3)]
+
+
+def parameters(settings):
+    return sum(weight.numel() for weight in build_network(SETTINGS | settings).parameters())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"architecture": name} for name in ARCHITECTURES] + [{"architecture": "md_net", **row} for row in ABLATIONS[:-1]],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_the_contract(settings):
+    network, image = build_network(SETTINGS | settings), torch.rand(2, 1, 128, 160)
+    logits = network(image)
+    assert logits.shape == (2, 2, 128, 160) and logits.isfinite().all()
+    logits.mean().backward()
+    assert next(network.parameters()).grad.any()
+    twin = build_network(SETTINGS | settings).eval()
+    twin.load_state_dict(network.state_dict())
+    with torch.no_grad():
+        torch.testing.assert_close(twin(image[:1]), network.eval()(image)[:1], atol=1e-3, rtol=1e-3)
+
+
+def test_each_md_net_switch_adds_its_own_layers_and_the_default_has_the_papers_size():
+    assert len({parameters({"architecture": "md_net", **row}) for row in ABLATIONS}) == 8
+    assert 4 * parameters({"architecture": "md_net", "width": 16}) == pytest.approx(8.57e6, rel=0.1)
+
+
+def test_the_ensemble_is_the_weighted_mean_of_probabilities():
+    ensemble, image = build_network(SETTINGS | {"architecture": "ensemble"}).body.eval(), torch.rand(1, 1, 128, 128)
+    with torch.no_grad():
+        each = torch.stack([member(image).sigmoid() for member in ensemble.members.values()])
+        torch.testing.assert_close(
+            ensemble(image).sigmoid(), torch.tensordot(torch.tensor(SETTINGS["weights"]), each, 1)
+        )
+        torch.testing.assert_close(ensemble.with_disagreement(image)[:, 2], each[:, :, 0].std(0, correction=0))
+
+
+def test_an_unknown_architecture_lists_the_known_ones():
+    with pytest.raises(CovsegError, match="light_unet, md_net"):
+        build_network({"architecture": "segnet"})

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+
+from pipeline.training.augment import UNKNOWN, PrepareSlices, RandViewd
+from pipeline.training.loss import LesionLungLoss
+from pipeline.training.weight_search import GRID, WeightSearch, z_values
+
+
+def test_an_item_without_a_lung_mask_teaches_the_lung_output_nothing():
+    batch = {
+        "planes": torch.randint(0, 2, (2, 3, 8, 8), dtype=torch.uint8) * 255,
+        "has_lung": torch.tensor([True, False]),
+    }
+    _, target = PrepareSlices()(batch, "cpu")
+    logits = torch.zeros(2, 2, 8, 8, requires_grad=True)
+    LesionLungLoss(cross_entropy_weight=1, lung_weight=1)(logits, target).backward()
+    assert (target[1, 1] == UNKNOWN).all()
+    assert logits.grad.flatten(2).any(2).tolist() == [[True, True], [True, False]]
+
+
+def test_a_view_moves_image_and_masks_together_and_depends_on_the_seed_alone():
+    view = RandViewd(
+        size=64,
+        crop_to_lungs=True,
+        patch=0.5,
+        zoom=(0.8, 1.2),
+        stretch=1.2,
+        shift=0.1,
+        degrees=20,
+        flip_horizontal=0.5,
+        flip_vertical=0.5,
+    )
+    batch = {"planes": torch.rand(1, 1, 96, 96).expand(3, 3, -1, -1), "focus": torch.tensor([[0.1, 0.2, 0.9, 0.7]] * 3)}
+    planes = view({**batch, "seed": torch.tensor([1, 2, 1])})["planes"]
+    assert planes.shape == (3, 3, 32, 32) and torch.equal(planes[:, 0], planes[:, 2])
+    assert torch.equal(planes[0], planes[2]) and not torch.equal(planes[0], planes[1])
+
+
+def test_the_weight_search_equals_plain_enumeration():
+    random = np.random.default_rng(0)
+    reference = random.random((3, 16, 16)) > 0.7
+    probabilities = (
+        reference[:, None] + random.normal(0, [[[0.9]], [[0.9]], [[0.3]], [[0.6]]], (3, 4, 16, 16))
+    ).astype(np.float32)
+    search = WeightSearch(sources=1, threshold=0.5)
+    for one_slice in zip(probabilities, reference, strict=True):
+        search.add(*one_slice, source=0)
+    marked = np.einsum("gm,smrc->gsrc", GRID, probabilities) > 0.5
+    expected = (marked & reference).sum(axis=(1, 2, 3)) / (marked | reference).sum(axis=(1, 2, 3))
+    assert len(GRID) == 286 and search.ious() == pytest.approx(expected)
+    assert GRID[expected.argmax()].argmax() == 2 and z_values(expected).max() == pytest.approx(87.417, abs=0.01)
