@@ -101,6 +101,6 @@ def radiograph(phantom):
     """A (row, column) 8-bit projection of a phantom, as a frontal X-ray is shown."""
     from PIL import Image
 
-    shadow = (phantom.hounsfield.astype(np.float32) + 1000).sum(axis=1).T[::-1]
+    shadow = (phantom.hounsfield.astype(np.float32) + 1000).sum(axis=1).T[::-1].clip(0)
     grey = (255 * (shadow / shadow.max()) ** 1.5).astype(np.uint8)
     return np.asarray(Image.fromarray(grey).resize((240, 200), Image.Resampling.BICUBIC))

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from pipeline.cohort.folder import ResultFolder, is_result
 from pipeline.cohort.job import Job, Options
 from pipeline.cohort.names import INDEX, SUMMARY, named_cases
-from pipeline.cohort.shares import own_share
+from pipeline.cohort.shares import is_alone, own_share
 from pipeline.cohort.workers import run_jobs
 from pipeline.errors import CovsegError, UsageError
 from pipeline.results.report.pages import write_index
@@ -22,7 +22,7 @@ from pipeline.storage import cannot_write, joint_hash, read_json, remove_partial
 
 def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None = None) -> list[Outcome]:
     """Returns the outcomes of this process's share of the cases."""
-    output, share = options.output, own_share()
+    output = options.output
     if any(path.resolve() == output.resolve() for path in inputs):
         raise UsageError(f"{output}: is both an input and the output folder; choose another output folder")
     cases = named_cases(inputs, series, lambda folder: folder.resolve() == output.resolve() or is_result(folder))
@@ -30,9 +30,10 @@ def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None 
         raise UsageError(f"--lobes is one scan's mask, but the inputs hold {len(cases)} cases")
     _check_output(output)
     jobs = [Job(name, case, options) for name, case in cases.items()]
-    if len(jobs) == 1:  # an array whose tasks each name their own scan is not shared again
-        share = share._replace(rank=0, ranks=1)
+    share = own_share(len(jobs))
     own, outcomes = jobs[share.rank :: share.ranks], []
+    if share.ranks > 1:
+        print(f"Process {share.rank + 1} of {share.ranks} takes {len(own)} of the {len(jobs)} cases.")
     for outcome in tqdm(
         run_jobs(own), total=len(own), unit="case", leave=False, disable=None if len(own) > 1 else True
     ):
@@ -42,7 +43,7 @@ def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None 
     if share.ranks > 1:
         write_json(failures / f"{share.rank}.json", [vars(outcome) for outcome in outcomes if outcome.error])
     _summarise(output, outcomes, [failures / f"{rank}.json" for rank in range(share.ranks) if rank != share.rank])
-    if own_share().ranks == 1:
+    if is_alone():
         _remove_work_folder(output)
     return outcomes
 

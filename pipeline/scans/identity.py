@@ -14,8 +14,9 @@ class Identity:
 
     @classmethod
     def of(cls, dataset: Any) -> "Identity":
-        names = re.split(r"[\^=,\s]+", str(dataset.get("PatientName") or ""))
-        words = {*names, str(dataset.get("PatientID") or ""), str(dataset.get("PatientBirthDate") or "")}
+        family, *others = re.split(r"[\^=,\s]+", str(dataset.get("PatientName") or ""))
+        given = (name for name in others if not any(map(str.isdigit, name)))  # with digits it is a code, not a name
+        words = {family, *given, str(dataset.get("PatientID") or ""), str(dataset.get("PatientBirthDate") or "")}
         telling = (word for word in words if len(word) >= (3 if word.isascii() else 2))
         return cls(tuple(sorted(word for word in telling if word.lower() not in _PLACEHOLDERS)))
 

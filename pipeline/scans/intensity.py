@@ -47,16 +47,18 @@ def _ct_scale(source: Path | str, voxels: np.ndarray, is_picture: bool) -> tuple
         return voxels, "windowed", []
     if least == most:
         return np.full(voxels.shape, AIR, np.int16), "hounsfield", ["Every voxel has the same value."]
-    if least >= 0 and 64 < most <= 255:
-        return _eight_bit(voxels, 1), "windowed", ["The values are already windowed to 0-255; densities are unknown."]
-    if least >= 0 and most <= 1 and len(np.unique(sample)) > 16:
-        return _eight_bit(voxels, 255), "windowed", ["The values are already windowed to 0-1; densities are unknown."]
+    top = 1 if most <= 1 else 255
+    if least >= 0 and most <= 255 and (is_picture or _fits_lung_window(sample, top)):
+        note = f"The values are already windowed to 0-{top}; densities are unknown."
+        return _eight_bit(voxels, 255 / top), "windowed", [note]
     if _fits_hounsfield(sample, 0):
         return voxels, "hounsfield", []
     for offset in (_STORED_OFFSET, 2**15):
         if _fits_hounsfield(sample, offset) and not (is_picture and most > offset + 4096):
             shifted = np.clip(voxels.astype(np.float32) - offset, -(2**15), 2**15 - 1).astype(np.int16)
             return shifted, "hounsfield", [f"Air was not at -1000; {offset} was subtracted to give Hounsfield units."]
+    if least < -50 and 200 < most < 2**15 and abs(np.median(sample)) < 250 and np.mean(sample == least) < 0.02:
+        return voxels, "hounsfield", []  # no air is in view, and no window has cut it off
     if is_picture and least >= 0 and most > 4095:
         return _eight_bit(voxels, 255 / 65535), "windowed", ["The 16-bit picture was taken as already windowed."]
     raise CovsegError(
@@ -70,7 +72,13 @@ def _fits_hounsfield(sample: np.ndarray, offset: int) -> bool:
     values = sample.astype(np.float32) - offset
     tissue = values[values > -300]
     has_air = np.mean((values > -1300) & (values < -600)) > 0.005
-    return bool(has_air and (abs(np.median(tissue)) < 250 if tissue.size else offset == 0))
+    has_tissue = tissue.size > (0.1 if offset else 0) * values.size
+    return bool(has_air and (abs(np.median(tissue)) < 250 if has_tissue else offset == 0))
+
+
+def _fits_lung_window(sample: np.ndarray, top: int) -> bool:
+    """Whether there are shades of grey and the body is bright. Another window, or a mask, has not both."""
+    return len(np.unique(sample)) > 2 and bool(np.percentile(sample, 90) > 0.62 * top)
 
 
 def _eight_bit(voxels: np.ndarray, scale: float) -> np.ndarray:

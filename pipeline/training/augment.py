@@ -71,6 +71,28 @@ class RandViewd(Transform):
         return np.column_stack([axes * self.patch, centre + axes @ offset])
 
 
+class RandBareLungd(Transform):
+    """Erase the vessels of healthy lung, or blur the whole slice heavily, each with the given probability.
+
+    Otherwise a network knows lung only by its vessels, and loses it in emphysema and in coarse scans.
+    """
+
+    def __init__(self, *, probability: float) -> None:
+        self.probability = probability
+
+    def __call__(self, batch: Batch) -> Batch:
+        planes = batch["planes"].clone()
+        for (image, lesion, lung), random in zip(planes, _generators(batch, 2), strict=True):
+            if random.random() < self.probability and ((healthy := (lung - lesion).clamp(min=0)) > 0.5).any():
+                level = image[healthy > 0.5].median() * random.uniform(0.7, 1.1)
+                image.lerp_(image.clamp(max=level), healthy * min(1.0, random.uniform(0.7, 1.3)))
+            if random.random() < self.probability:
+                side = round(len(image) / random.uniform(1.5, 4))
+                coarse = functional.interpolate(image[None, None], side, mode="bilinear", antialias=True)
+                image.copy_(functional.interpolate(coarse, len(image), mode="bilinear")[0, 0])
+        return {**batch, "planes": planes}
+
+
 class RandScannerd(Transform):
     """Vary what differs between hospitals: window, gamma, kernel sharpness and noise. `strength` 0 is off."""
 

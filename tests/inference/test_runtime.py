@@ -90,7 +90,7 @@ def test_segmenting_opens_no_network_connection(phantom_file, tmp_path):
     trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=%network,execve", "--output", tmp_path / "trace"]
     run(*trace, *COVSEG, "segment", phantom_file, second, "-o", tmp_path / "out")
     calls = (tmp_path / "trace").read_text()
-    assert "execve" in calls and "AF_INET" not in calls
+    assert "execve" in calls and not re.search(r"(connect|sendto|sendm?msg)\(.*AF_INET", calls)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -34,7 +34,8 @@ def folder(phantom, tmp_path_factory):
     slices = ct_series(volume, affine)
     save(enhanced([slices[at] for at in np.random.default_rng(0).permutation(len(slices))]), inputs / "enhanced.dcm")
     save(ct_series(volume, affine)[10], inputs / "slice.dcm")
-    save(xray(radiograph(phantom), ImagerPixelSpacing=[0, 0]), inputs / "xray.dcm")
+    with pytest.warns(UserWarning, match="Invalid value"):
+        save(xray(radiograph(phantom), PixelSpacing=[0, 0], PatientAge="62", PatientSex="Male"), inputs / "xray.dcm")
     assert covseg("segment", inputs, "--dicom", "-o", folder / "out") == 0
     return folder
 

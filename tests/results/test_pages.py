@@ -82,10 +82,7 @@ def test_every_page_is_whole_offline_and_runs_no_text_from_files(browser, output
         assert browser.execute_async_script(
             "Promise.all([...document.images].map(i => i.decode())).then(() => arguments[0](true))"
         )
-        assert (
-            not browser.get_log("browser")
-            and "http" not in page.read_text().replace("http-equiv", "").split("base64")[0]
-        )
+        assert not browser.get_log("browser") and "://" not in page.read_text()
 
 
 def test_the_index_sorts_and_lists_failures(browser, output):

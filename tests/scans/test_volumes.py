@@ -78,6 +78,10 @@ def test_a_missing_intercept(tmp_path):
     assert_same(saved(tmp_path / "a.nii", (VOLUME + 1024).astype(np.uint16)), "1024")
 
 
+def test_hounsfield_units_with_no_air_in_view_stay_as_they_are(tmp_path):
+    np.testing.assert_array_equal(read_scan(saved(tmp_path / "a.nii", VOLUME[4:])).voxels, VOLUME[4:])
+
+
 @pytest.mark.parametrize("outside", [np.nan, -2000, -3024])
 def test_what_lies_outside_the_field_looks_like_air(tmp_path, outside):
     air, filled = VOLUME.astype(np.float32), VOLUME.astype(np.float32)
@@ -99,6 +103,8 @@ def test_already_windowed(tmp_path, scale):
     [
         ({"volume": np.stack([VOLUME] * 2, -1)}, "4D"),
         ({"volume": ((VOLUME - VOLUME.mean()) / VOLUME.std()).astype(np.float32)}, "normalised"),
+        ({"volume": VOLUME.clip(-160, 240)}, "soft-tissue window"),
+        ({"volume": ((VOLUME + 1024) / 4095).astype(np.float32)}, "normalised"),
         ({"volume": (VOLUME > 0).astype(np.uint8)}, "a mask"),
         ({"volume": np.full((4, 4, 4), np.nan, np.float32)}, "no finite value"),
         ({"affine": None}, "left and right are unknown"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.training.augment import UNKNOWN, PrepareSlices, RandViewd
+from pipeline.training.augment import UNKNOWN, PrepareSlices, RandBareLungd, RandViewd
 from pipeline.training.loss import LesionLungLoss
 from pipeline.training.weight_search import GRID, WeightSearch, z_values
 
@@ -50,3 +50,12 @@ def test_the_weight_search_equals_plain_enumeration():
     expected = (marked & reference).sum(axis=(1, 2, 3)) / (marked | reference).sum(axis=(1, 2, 3))
     assert len(GRID) == 286 and search.ious() == pytest.approx(expected)
     assert GRID[expected.argmax()].argmax() == 2 and z_values(expected).max() == pytest.approx(87.417, abs=0.01)
+
+
+def test_erasing_vessels_leaves_the_masks_and_the_lesions_brightness():
+    planes = torch.zeros(1, 3, 32, 32)
+    planes[0, 0], planes[0, 2] = 0.2, 1
+    planes[0, 0, 4:12, 4:12] = planes[0, 0, 20:28, 20:28] = 0.9  # a vessel and a lesion
+    planes[0, 1, 20:28, 20:28] = 1
+    (changed,) = RandBareLungd(probability=1)({"planes": planes, "seed": torch.tensor([0])})["planes"]
+    assert torch.equal(changed[1:], planes[0, 1:]) and changed[0, 8, 8] < 0.45 < 0.7 < changed[0, 24, 24]

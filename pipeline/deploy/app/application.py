@@ -43,7 +43,7 @@ class CovsegApplication(Application):
 
 
 def main() -> int:
-    application = CovsegApplication(sys.argv)
+    application = CovsegApplication()
     try:
         application.run()
     except CovsegError as error:

@@ -8,8 +8,10 @@ import numpy as np
 from highdicom.color import CIELabColor
 from highdicom.seg import SegmentDescription
 from highdicom.sr import CodedConcept
+from pydicom import config
 from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
+from pydicom.valuerep import validate_value
 
 from pipeline.errors import CovsegError
 from pipeline.inference.predict import LESION_LABEL, LUNG_LABEL
@@ -41,14 +43,31 @@ def source_images(scan: Scan) -> list[Dataset]:
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
             if not image.get(keyword):
                 raise CovsegError(f"{file}: has no {keyword}, so a SEG cannot refer to it; leave out --dicom")
+        if image is images[0]:  # the one whose patient and study are copied
+            _drop_malformed(image)
+        if not scan.grid.in_millimetres:
+            image.pop("PixelSpacing", None)
         for keyword in _MAY_BE_EMPTY:
             image.setdefault(keyword, None)
         if scan.grid.in_millimetres and not scan.is_picture:
             image.FrameOfReferenceUID = image.get("FrameOfReferenceUID") or space
+            if "PixelSpacing" in image:  # a classic slice
+                image.SliceThickness = image.get("SliceThickness") or _thickness(scan)
             image.setdefault("PositionReferenceIndicator", None)
         elif "FrameOfReferenceUID" in image:
             del image.FrameOfReferenceUID  # a projection has no place in space
     return images
+
+
+def _drop_malformed(image: Dataset) -> None:
+    """Values such as an age of "62" would make the new objects as invalid as their source."""
+    for element in [element for element in image if element.VR in ("AS", "DA", "TM") and element.value]:
+        try:
+            validate_value(element.VR, str(element.value), config.RAISE)
+        except ValueError:
+            del image[element.tag]
+    if image.get("PatientSex") not in ("M", "F", "O"):
+        image.PatientSex = None
 
 
 def make_seg(result: Segmentation, sources: Sequence[Dataset]) -> highdicom.seg.Segmentation:
@@ -75,15 +94,19 @@ def make_seg(result: Segmentation, sources: Sequence[Dataset]) -> highdicom.seg.
         )
         for label, kind, category, colour in _SEGMENTS
     ]
-    return highdicom.seg.Segmentation(
+    seg = highdicom.seg.Segmentation(
         source_images=sources,
         pixel_array=frames,
         segmentation_type="BINARY",
         segment_descriptions=descriptions,
         pixel_measures=_pixel_measures(scan),
+        omit_empty_frames=bool(frames.any()),
         content_label="COVSEG",
         **new_series(9001, "covseg lungs and lesions (research only)"),
     )
+    if "FrameOfReferenceUID" not in seg:  # the standard then asks for this instead
+        seg.PatientOrientation = sources[0].get("PatientOrientation")
+    return seg
 
 
 def new_series(number: int, description: str) -> dict[str, Any]:
@@ -103,9 +126,13 @@ def new_series(number: int, description: str) -> dict[str, Any]:
 def _pixel_measures(scan: Scan) -> highdicom.PixelMeasuresSequence | None:
     if scan.is_picture or not scan.grid.in_millimetres:
         return None
-    axes = scan.grid.affine[:3, :3]
-    between_columns, between_rows, _ = np.linalg.norm(axes, axis=0)
-    thickness = abs(np.linalg.det(axes)) / (between_columns * between_rows)
-    if scan.grid.slice_offsets is not None:
-        thickness *= np.median(np.diff(scan.grid.slice_offsets))
-    return highdicom.PixelMeasuresSequence([round(between_rows, 8), round(between_columns, 8)], round(thickness, 6))
+    between_columns, between_rows, _ = np.linalg.norm(scan.grid.affine[:3, :3], axis=0).round(8).tolist()
+    return highdicom.PixelMeasuresSequence([between_rows, between_columns], _thickness(scan))
+
+
+def _thickness(scan: Scan) -> float:
+    """The usual distance between slices, along their normal."""
+    along_rows, along_columns, step = scan.grid.affine[:3, :3].T
+    normal, offsets = np.cross(along_rows, along_columns), scan.grid.slice_offsets
+    usual = 1.0 if offsets is None else np.median(np.diff(offsets))
+    return round(float(abs(step @ normal) / np.linalg.norm(normal) * usual), 6)

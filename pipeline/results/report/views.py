@@ -18,7 +18,7 @@ _MOST_SLICES = 96
 _SLICE_SIDE, _SINGLE_SIDE, _THUMBNAIL_SIDE = 448, 1024, 160
 _SLICES_BUDGET = 3_000_000  # bytes of JPEG, which keeps the page under 5 MB
 _COLOURS = [0, 0, 0, *LUNG_COLOUR, *LESION_COLOUR, *LUNG_COLOUR, *LESION_COLOUR]  # fills, then outlines
-_OPACITIES = bytes([0, 0, 70, 230, 255])
+_OPACITIES = bytes([0, 22, 70, 255, 255])
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,12 @@ class View:
             if len(jpeg := _encoded(picture, "JPEG", quality=quality)) <= budget:
                 break
         marks = np.asarray(Image.fromarray(np.ascontiguousarray(labels)).resize(size, Image.Resampling.NEAREST))
-        around = np.pad(marks, 1)
-        lowest = np.minimum.reduce([around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]])
+        lowest = marks
+        for _ in range(1 + max(size) // 512):  # the outline's width
+            around = np.pad(lowest, 1)
+            lowest = np.minimum.reduce(
+                [lowest, around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]]
+            )
         overlay = Image.fromarray(marks + (lowest < marks) * np.uint8(2))
         overlay.putpalette(_COLOURS)
         return cls(jpeg, _encoded(overlay, "PNG", transparency=_OPACITIES, compress_level=2))

@@ -7,7 +7,7 @@ function show(place) {
   const slice = slices[slider.value], [grey, marks] = byId("axial").querySelectorAll("img");
   grey.src = slice.grey;
   marks.src = slice.overlay;
-  byId("position").textContent = `Slice ${slice.index + 1} of ${count} from the head · ${slice.share.toFixed(1)}% involved`;
+  byId("position").textContent = `Slice ${slice.index + 1} of ${count} · ${slice.share.toFixed(1)}% involved`;
   byId("level").style.top = `${(100 * (slice.index + 0.5)) / count}%`;
 }
 
