@@ -27,9 +27,8 @@ def ct_series(source: Path, folder: Path, count: int) -> Path:
             dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
             dataset.file_meta.TransferSyntaxUID = JPEGLosslessSV1
         originals.append(dataset)
-    positions = np.linspace(
-        *(np.array(end.ImagePositionPatient, float) for end in (originals[0], originals[-1])), count
-    )
+    first, last = (np.array(end.ImagePositionPatient, float) for end in (originals[0], originals[-1]))
+    positions = np.linspace(first, last, count)
     folder.mkdir(parents=True)
     for number, position in enumerate(positions):
         dataset = originals[number * len(originals) // count]

@@ -103,7 +103,7 @@ class Bench:
             "--config_file",
             SHIPPED / bundle / "configs/inference.json",
             *overrides,
-        ]  # type: ignore[list-item]
+        ]
 
     def _nnunet(self) -> Commands:
         if self.nnunet is None:

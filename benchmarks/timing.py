@@ -1,6 +1,5 @@
 """Whole processes, timed in turn so that all see the same machine."""
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -8,9 +7,9 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-Command = Sequence[str | Path]
+Command = Sequence[Any]  # text and paths
 
 
 class Timing(NamedTuple):
@@ -40,5 +39,5 @@ def _once(command: Command, log: Path) -> tuple[float, float]:
     with log.open("wb") as file:
         done = subprocess.run(["time", "--format=%M", f"--output={peak}", *command], stdout=file, stderr=file)
     if done.returncode:
-        sys.exit(f"{' '.join(map(os.fspath, command))} failed:\n{log.read_text()[-3000:]}")
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-3000:]}")
     return time.perf_counter() - started, int(peak.read_text()) / 1024

@@ -10,7 +10,7 @@ _SMALLEST = 0.45  # of the slice; an apex or a single lung is not blown up furth
 
 def lung_box(lungs: np.ndarray, width: int, height: int) -> Box:
     """A box around a (slice, row, column) mask, in the pixels of a slice of the given size."""
-    footprint = lungs.any(axis=0)
+    footprint = lungs.max(axis=0)
     if not footprint.any():
         return 0, 0, width, height
     left, right = _span(footprint.any(axis=0), width)

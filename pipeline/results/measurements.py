@@ -58,7 +58,7 @@ def _regions(scan: Scan, tally: np.ndarray, amounts: Amounts) -> dict[str, Any]:
     zones = None
     if scan.grid.is_volume or scan.modality == "xray":
         heights = amounts.weights[::-1, 0, 0] if scan.grid.is_volume else np.ones(len(tally))
-        zones = np.tensordot(_zone_shares(heights, tally[..., 0].any(axis=1)), tally, 1)
+        zones = np.tensordot(_zone_shares(heights, tally[..., 0].sum(axis=1) > 0), tally, 1)
 
     def region(sides: list[int]) -> dict[str, Any]:
         by_zone = None if zones is None else zip(ZONES, zones[:, sides].sum(axis=1), strict=True)

@@ -36,7 +36,7 @@ class InputFile:
 
     def hash(self) -> str:
         with reading(self.location, "a file"), self.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload, arg-type]
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:

@@ -13,6 +13,7 @@ from pipeline.bundle import WEIGHTS
 from pipeline.errors import CovsegError
 from pipeline.networks.weights import halved, load_tensors, save_tensors
 from pipeline.training import history, ranks
+from pipeline.training.dataset import dataset_of
 from pipeline.training.output import CHECKPOINT, Run
 
 FORMAT_VERSION = 1
@@ -28,6 +29,7 @@ class Checkpointer:
         self.history: history.History = []
         self.best_score = -math.inf
         self.best_weights: dict[str, torch.Tensor] = {}
+        self._scaler_state: dict[str, Any] | None = None
         trainer.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._check_loss)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
@@ -55,11 +57,9 @@ class Checkpointer:
             self._publish()
         return True
 
-    _scaler_state: dict[str, Any] | None = None
-
     def _identity(self) -> dict[str, Any]:
         cases = {
-            f"{split} split": sorted(item.image.name for item in engine.data_loader.dataset.items)  # type: ignore[attr-defined]
+            f"{split} split": sorted(item.image.name for item in dataset_of(engine).items)
             for split, engine in (("training", self.trainer), ("validation", self.evaluator))
         }
         return {"network": self.run.model.network, "size": self.run.model.size, **cases}

@@ -101,6 +101,10 @@ class SliceDataset(Dataset):
         return records
 
 
+def dataset_of(engine: Any) -> SliceDataset:
+    return engine.data_loader.dataset
+
+
 def _stamp(path: Path) -> list[tuple[int, int]]:
     with reading(path, "a file"):
         files = sorted(path.rglob("*")) if path.is_dir() else [path]

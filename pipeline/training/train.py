@@ -14,7 +14,7 @@ from pipeline.networks.eager import on_device
 from pipeline.networks.weights import load_weights
 from pipeline.training import ranks
 from pipeline.training.checkpoint import Checkpointer
-from pipeline.training.dataset import SliceDataset
+from pipeline.training.dataset import dataset_of
 from pipeline.training.output import CHECKPOINT, Run
 
 
@@ -41,10 +41,10 @@ def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator
     say: Any = print if ranks.is_leader() else str
     say(f"{run.describe()}\n  device: {trainer.state.device}, {ranks.count()} process(es)")
     for engine in (trainer, evaluator):
-        loader: Any = engine.data_loader
-        say(f"  {loader.dataset.split}: {len(loader.dataset)} slices of {len(loader.dataset.items)} images")
-        engine.state.epoch_length = len(loader)
-    training: SliceDataset = trainer.data_loader.dataset  # type: ignore[attr-defined]
+        dataset = dataset_of(engine)
+        say(f"  {dataset.split}: {len(dataset)} slices of {len(dataset.items)} images")
+        # The config gives a length of 1, so that building the engine reads no data.
+        engine.state.epoch_length = len(engine.data_loader)  # type: ignore[arg-type]
     checkpointer = Checkpointer(run=run, network=network, trainer=trainer, evaluator=evaluator)
     if checkpointer.resume():
         say(f"Resuming after epoch {trainer.state.epoch}.")
@@ -52,7 +52,7 @@ def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator
         say("The run is finished; raise --max_epochs to extend it.")
         return
     if ranks.is_leader():
-        run.write_configs(finds_lungs=any(item.lung_mask for item in training.items))
+        run.write_configs(finds_lungs=any(item.lung_mask for item in dataset_of(trainer).items))
         ProgressBar(disable=None).attach(trainer, output_transform=lambda output: {"loss": output["loss"].item()})
     torch.backends.cudnn.benchmark = True
     trainer.run()

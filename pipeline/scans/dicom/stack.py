@@ -103,7 +103,7 @@ def _grid(source: str, frames: Sequence[Frame], notes: list[str]) -> Grid:
     positions, normal = np.array([frame.position for frame in frames]), np.asarray(first.normal)
     step = (positions[-1] - positions[0]) / (count - 1) if count > 1 else normal
     affine = np.eye(4)
-    affine[:3] = np.column_stack([np.reshape(first.orientation, (2, 3)).T * first.spacing, step, positions[0]])
+    affine[:3] = np.column_stack([np.array(first.orientation).reshape(2, 3).T * first.spacing, step, positions[0]])
     grid = checked_grid(source, (*first.size, count), LPS_TO_RAS @ affine)
     depths, thickness = (positions - positions[0]) @ normal, float(step @ normal)
     offsets = depths / thickness
