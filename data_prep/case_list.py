@@ -1,6 +1,7 @@
 """A CSV file with a row per image, as a spreadsheet saves it."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,7 +58,7 @@ def _values(cell: str) -> tuple[int, ...] | None:
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     with reading(path, "a CSV file in UTF-8"):
-        lines = path.read_text("utf-8-sig").split("\n")
+        lines = io.StringIO(path.read_text("utf-8-sig")).readlines()
         start, delimiter, header = _header(path, lines)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:

@@ -85,7 +85,7 @@ def load_datalist(path: Path | str, dataset_dir: Path | str | None = None) -> Da
     if not isinstance(content, dict):
         raise CovsegError(f"{path}: is not a datalist; make one with `covseg prepare`")
     content = _lower_keys(content)
-    if content.get("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+    if str(content.get("format_version", FORMAT_VERSION)) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise CovsegError(f"{path}: has the format version {content['format_version']!r}; upgrade covseg")
     folder = Path(dataset_dir).resolve() if dataset_dir else path.parent.resolve()
     datalist: Datalist = {split: [] for split in SPLITS}
@@ -146,7 +146,11 @@ def _item(entry: Any, folder: Path, split: str) -> Item:
         raise ValueError("is model-labelled, and such labels may only be used for training")
     given |= {"source": str(given.get("source", "data")), "patient": str(given.get("patient", given["image"]))}
     given |= {key: user_path(folder, given[key]) for key in _PATHS if key in given}
-    given |= {key: tuple(map(int, np.atleast_1d(given[key]))) for key in _VALUES if key in given}
+    for key in given.keys() & _VALUES:
+        values = given[key] if isinstance(given[key], list) else [given[key]]
+        if not values or not all(str(value).isdecimal() for value in values):
+            raise ValueError(f"'{key}' must be a list of whole numbers, not {given[key]}")
+        given[key] = tuple(map(int, values))
     return Item(**given)
 
 

@@ -19,6 +19,20 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
+def ending_the_command() -> Iterator[None]:
+    """For what `python -m monai.bundle run` calls: MONAI would bury the message under tracebacks of its own."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, CovsegError):
+            cause = cause.__cause__
+        if cause:
+            raise SystemExit(f"covseg: {cause}") from cause
+        raise
+
+
+@contextmanager
 def reading(path: Path | str, kind: str) -> Iterator[None]:
     """Blame the file for whatever a parser raises: on damaged bytes they raise nearly every type."""
     try:

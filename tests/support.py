@@ -40,16 +40,14 @@ def bundle_arguments(run_id, config_file, **overrides):
 
 
 def run_config(run_id, config_file, **overrides):
-    """`python -m monai.bundle run` without a new process. Raises the error that MONAI wrapped."""
+    """`python -m monai.bundle run` without a new process. Raises the error that ends the command."""
     import monai.bundle
 
     plain = {key: str(value) if isinstance(value, os.PathLike) else value for key, value in overrides.items()}
     try:
         monai.bundle.run(run_id, config_file=config_file, **plain)
-    except RuntimeError as error:
-        while error.__cause__ and isinstance(error, RuntimeError):
-            error = error.__cause__
-        raise error from None
+    except SystemExit as stop:
+        raise stop.__cause__ from None
 
 
 def needs(*programs):

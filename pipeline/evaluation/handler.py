@@ -6,13 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
+from monai.engines import SupervisedEvaluator
 
-from pipeline.bundle import Bundle
+from pipeline.bundle import Bundle, ModelSettings
 from pipeline.datalist import Item, split_name
-from pipeline.errors import CovsegError
+from pipeline.errors import CovsegError, ending_the_command
 from pipeline.evaluation.evaluation import Scorer
 from pipeline.evaluation.run import write_comparison
+from pipeline.training.dataset import labelled_items
 from pipeline.training.loading import grid_of
+
+
+@ending_the_command()
+def scored_items(*, datalist: str | None, split: str, dataset_dir: str | None, model: ModelSettings) -> list[Item]:
+    return labelled_items(datalist, split, dataset_dir, model)
+
+
+@ending_the_command()
+def run_evaluation(*, evaluator: SupervisedEvaluator) -> None:
+    evaluator.run()
 
 
 def images_of(*, items: Sequence[Item]) -> list[dict[str, str]]:
@@ -22,6 +34,7 @@ def images_of(*, items: Sequence[Item]) -> list[dict[str, str]]:
 class ScoreHandler:
     """For an evaluator that takes `items` one at a time, in order."""
 
+    @ending_the_command()
     def __init__(self, *, items: Sequence[Item], bundle_root: str, split: str, output_dir: str | None) -> None:
         if not output_dir:
             raise CovsegError("give --output_dir OUT, the folder for the scores")

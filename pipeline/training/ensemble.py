@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from pipeline.bundle import LESION, WEIGHTS, Bundle
+from pipeline.errors import ending_the_command
 from pipeline.networks.build import build_network
 from pipeline.networks.eager import on_device
 from pipeline.networks.ensemble import MEMBERS
@@ -22,6 +23,7 @@ from pipeline.training.weight_search import GRID, WeightSearch, plot_search, z_v
 _MEMBER_RUNS = Path("members")
 
 
+@ending_the_command()
 def train_ensemble(*, run: Run, dataset: SliceDataset, dataset_dir: str | None, device: torch.device | str) -> None:
     """`dataset` is the validation split. Any other `architecture` than the ensemble is trained alone."""
     architecture = run.model.network["architecture"]

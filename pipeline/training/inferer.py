@@ -15,7 +15,7 @@ from torch import nn
 from pipeline.bundle import Bundle, ModelSettings
 from pipeline.cohort.folder import is_result
 from pipeline.cohort.names import named_cases
-from pipeline.errors import CovsegError
+from pipeline.errors import CovsegError, ending_the_command
 from pipeline.inference.predict import predict
 from pipeline.networks.eager import EagerNetwork, on_device
 from pipeline.networks.weights import load_weights
@@ -24,6 +24,7 @@ from pipeline.storage import replacing
 from pipeline.training.loading import grid_of
 
 
+@ending_the_command()
 def loaded_network(*, network: nn.Module, bundle_root: str, device: torch.device | str) -> nn.Module:
     return on_device(load_weights(network, Bundle.open(bundle_root)), device)
 
@@ -51,6 +52,7 @@ def input_cases(*, inputs: str | Sequence[str] | None, output_dir: str | None) -
     return [{"image": str(case.source), "case": name} for name, case in cases.items()]
 
 
+@ending_the_command()
 def infer(*, evaluator: SupervisedEvaluator, output_dir: str | None) -> None:
     if not output_dir or not evaluator.state.epoch_length:
         raise CovsegError("give --input SCAN and --output_dir OUT")

@@ -8,7 +8,7 @@ from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from torch import nn
 
 from pipeline.bundle import Bundle
-from pipeline.errors import CovsegError
+from pipeline.errors import CovsegError, ending_the_command
 from pipeline.networks.build import build_network
 from pipeline.networks.eager import on_device
 from pipeline.networks.weights import load_weights
@@ -18,6 +18,7 @@ from pipeline.training.dataset import dataset_of
 from pipeline.training.output import CHECKPOINT, Run
 
 
+@ending_the_command()
 def starting_network(*, run: Run, device: torch.device | str) -> nn.Module:
     """The network before its first step: another bundle's, a pretrained encoder's, or random."""
     recipe = run.recipe
@@ -29,6 +30,7 @@ def starting_network(*, run: Run, device: torch.device | str) -> nn.Module:
     return on_device(network, device)
 
 
+@ending_the_command()
 def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator: SupervisedEvaluator) -> None:
     """Start, resume or extend the run in `run.folder`."""
     run.check_folder()
