@@ -52,12 +52,9 @@ def _check_output(output: Path) -> None:
     try:
         output.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=output).close()
-        if (output / SUMMARY).exists() and not (output / SUMMARY).read_bytes().lstrip(b'\xef\xbb\xbf"').startswith(
-            b"case"
-        ):
-            raise CovsegError(
-                f"{output / SUMMARY}: is not covseg's and would be replaced; choose another output folder"
-            )
+        for name, mark in ((SUMMARY, b"right_involvement_percent"), (INDEX, b"covseg</title>")):
+            if (output / name).exists() and mark not in (output / name).read_bytes():
+                raise CovsegError(f"{output / name}: is not covseg's and would be replaced; choose another folder")
     except OSError as error:
         raise cannot_write(output, error) from error
 

@@ -101,6 +101,13 @@ def test_a_folder_of_something_else_is_never_replaced(tmp_path):
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize("name", ["summary.csv", "index.html"])
+def test_nor_is_a_file_of_the_users_own(tmp_path, name):
+    (tmp_path / name).write_text("case,mine")
+    assert covseg("segment", small_scan(tmp_path / "in/scan.nii"), "-o", tmp_path) == 1
+    assert (tmp_path / name).read_text() == "case,mine"
+
+
 def test_bad_usage(tmp_path):
     scans = [small_scan(tmp_path / name) for name in ("a.nii", "b.nii")]
     assert covseg("segment", tmp_path, "-o", tmp_path) == 2
