@@ -28,6 +28,12 @@ def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
     return math.exp(random.uniform(math.log(low), math.log(high)))
 
 
+def _field(random: np.random.Generator, cells: int, like: torch.Tensor) -> torch.Tensor:
+    """Smooth noise with about `cells` bumps a side."""
+    coarse = torch.from_numpy(random.standard_normal((1, 1, cells, cells))).to(like)
+    return functional.interpolate(coarse, len(like), mode="bicubic")[0, 0]
+
+
 class RandViewd(Transform):
     """Flip, rotate, scale and shift each slice, and cut out the share `patch` of its side at the network's scale."""
 
@@ -90,6 +96,36 @@ class RandBareLungd(Transform):
                 side = round(len(image) / random.uniform(1.5, 4))
                 coarse = functional.interpolate(image[None, None], side, mode="bilinear", antialias=True)
                 image.copy_(functional.interpolate(coarse, len(image), mode="bilinear")[0, 0])
+        return {**batch, "planes": planes}
+
+
+class RandDenseLungd(Transform):
+    """With the given probability, make the lesions or a random part of the lung as dense as tissue, and label it.
+
+    Public data holds few solid consolidations, and a network that has seen none takes them for chest wall.
+    The part is ragged and as bright as muscle, or the network would mark the diaphragm's dome and the heart's fat too.
+    """
+
+    def __init__(self, *, probability: float) -> None:
+        self.probability = probability
+
+    def __call__(self, batch: Batch) -> Batch:
+        planes = batch["planes"].clone()
+        for (image, lesion, lung), random in zip(planes, _generators(batch, 3), strict=True):
+            if random.random() >= self.probability or len(tissue := image[(image > 0.6) & (lung < 0.5)]) < 2:
+                continue
+            if random.random() < 0.7:
+                field = _field(random, int(random.integers(3, 8)), image) - random.uniform(0.2, 1.0)
+                field += random.uniform(0.1, 0.4) * _field(random, int(random.integers(16, 40)), image)
+                lesion.copy_(torch.maximum(lesion, lung * (6 * field + 0.5).clamp(0, 1)))
+            # With the grain of the slice's own tissue and mostly no dark rim, so that neither gives it away.
+            grain = tissue.diff().abs().median() * random.uniform(0.5, 1.5)
+            noise = torch.from_numpy(random.standard_normal(image.shape, np.float32)).to(image)
+            fill = tissue.quantile(random.uniform(0.55, 0.8)) + grain * noise
+            reach = int(random.integers(3))
+            around = functional.max_pool2d(lesion[None], 2 * reach + 1, stride=1, padding=reach)[0]
+            cover = (lesion + around * (1 - lung)).clamp(max=1)
+            image.lerp_(torch.where(image < fill.mean(), fill, image), cover * min(1.0, random.uniform(0.85, 1.3)))
         return {**batch, "planes": planes}
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.training.augment import UNKNOWN, PrepareSlices, RandBareLungd, RandViewd
+from pipeline.training.augment import UNKNOWN, PrepareSlices, RandBareLungd, RandDenseLungd, RandViewd
 from pipeline.training.loss import LesionLungLoss
 from pipeline.training.weight_search import GRID, WeightSearch, z_values
 
@@ -59,3 +59,12 @@ def test_erasing_vessels_leaves_the_masks_and_the_lesions_brightness():
     planes[0, 1, 20:28, 20:28] = 1
     (changed,) = RandBareLungd(probability=1)({"planes": planes, "seed": torch.tensor([0])})["planes"]
     assert torch.equal(changed[1:], planes[0, 1:]) and changed[0, 8, 8] < 0.45 < 0.7 < changed[0, 24, 24]
+
+
+def test_a_painted_consolidation_is_labelled_and_stays_in_the_lung():
+    planes = torch.zeros(8, 3, 32, 32)
+    planes[:, 0], planes[:, 0, 4:28, 4:28], planes[:, 2, 4:28, 4:28] = 0.8, 0.2, 1
+    changed = RandDenseLungd(probability=1)({"planes": planes, "seed": torch.arange(8)})["planes"]
+    image, lesion, lung = changed.unbind(1)
+    assert torch.equal(lung, planes[:, 2]) and (lesion <= lung).all() and (lesion > 0.9).any()
+    assert (image < 0.21).any() and image[lesion > 0.9].min() > 0.6
