@@ -4,18 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import monai.bundle
+import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch import nn
 
 from pipeline.bundle import LESION, WEIGHTS, Bundle
 from pipeline.errors import ending_the_command
+from pipeline.inference.predict import predict
 from pipeline.networks.build import build_network
-from pipeline.networks.eager import on_device
+from pipeline.networks.eager import EagerNetwork, on_device
 from pipeline.networks.ensemble import MEMBERS
 from pipeline.networks.weights import halved, save_tensors, trained_network
 from pipeline.results.tables import write_csv
 from pipeline.training import ranks
-from pipeline.training.augment import PrepareSlices
 from pipeline.training.dataset import SliceDataset
 from pipeline.training.output import Run
 from pipeline.training.weight_search import GRID, WeightSearch, plot_search, z_values
@@ -31,10 +32,11 @@ def train_ensemble(*, run: Run, dataset: SliceDataset, dataset_dir: str | None, 
         _train_network(run, architecture, run.folder, dataset_dir, device)
         return
     run.check_folder(resumable=_MEMBER_RUNS)
-    for member in MEMBERS:
-        _train_network(run, member, run.folder / _MEMBER_RUNS / member, dataset_dir, device)
+    for number, member in enumerate(MEMBERS):
+        # Members that see other batches make other mistakes.
+        own = replace(run, recipe=run.recipe | {"seed": run.recipe["seed"] + number})
+        _train_network(own, member, run.folder / _MEMBER_RUNS / member, dataset_dir, device)
     ranks.wait_for_all()
-    len(dataset)  # every rank takes part in filling the cache
     if ranks.is_leader():
         _combine(run, dataset, device)
 
@@ -59,18 +61,26 @@ def _train_network(
     )
 
 
+def _grid_ious(run: Run, dataset: SliceDataset, networks: list[nn.Module], device: torch.device | str) -> np.ndarray:
+    """Each member sees each scan once, as `covseg segment` would show it."""
+    search = WeightSearch(len(dataset.source_names), run.model.lesion_threshold)
+    settings = Bundle.open(run.folder / _MEMBER_RUNS / MEMBERS[0]).settings
+    for item in dataset.items:
+        scan = item.read_scan(settings.modality)
+        predictions = (
+            predict(scan.voxels, scan.grid, scan.intensity, settings, EagerNetwork(network, device))
+            for network in networks
+        )
+        maps = np.stack([scan.grid.to_slices(own.probability(LESION)) for own in predictions], axis=1)
+        for probabilities, reference in zip(maps, scan.grid.to_slices(item.read_masks(scan.grid)[0]), strict=True):
+            search.add(probabilities / np.float32(255), reference, dataset.source_names.index(item.source))
+    return search.ious()
+
+
 def _combine(run: Run, dataset: SliceDataset, device: torch.device | str) -> None:
     bundles = [Bundle.open(run.folder / _MEMBER_RUNS / member) for member in MEMBERS]
     networks = [on_device(trained_network(bundle), device) for bundle in bundles]
-    search = WeightSearch(len(dataset.source_names), run.model.lesion_threshold)
-    for batch in DataLoader(dataset, run.recipe["batch_size"]):
-        image, target = PrepareSlices()(batch, device)
-        with torch.no_grad():
-            probabilities = torch.stack([network(image)[:, LESION].sigmoid() for network in networks], dim=1)
-        references = target[:, LESION].cpu().numpy() > 0.5
-        for one_slice in zip(probabilities.cpu().numpy(), references, batch["source"].tolist(), strict=True):
-            search.add(*one_slice)
-    ious = search.ious()
+    ious = _grid_ious(run, dataset, networks, device)
     columns = [*MEMBERS, "iou", "z"]
     rows = ([*weights, round(iou, 5), round(z, 3)] for weights, iou, z in zip(GRID, ious, z_values(ious), strict=True))
     write_csv(run.folder / "weight_search.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
