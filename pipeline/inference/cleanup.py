@@ -3,8 +3,28 @@
 import numpy as np
 from scipy import ndimage
 
+from pipeline.threads import in_threads
+
+_SURE = 242  # a probability of 0.95
+_LARGEST_ISLAND = 0.2  # of the largest part in its slice
 _SMALLEST_PART_OF_A_VOLUME = 0.04  # of the largest; a collapsed lung is above it, and bowel gas below
 _SMALLEST_PART_OF_A_SLICE = 0.01  # a slice through the base cuts a lung into pieces
+
+
+def without_doubtful_islands(probabilities: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """`marked` less the small parts of each slice in which no output is sure of any pixel.
+
+    Fat just under the diaphragm can pass for a consolidation, and touches the lung of the next slice.
+    """
+
+    def of_slice(index: int) -> np.ndarray:
+        parts, _ = ndimage.label(marked[index])
+        sizes = np.bincount(parts[marked[index]], minlength=1)
+        kept = sizes > _LARGEST_ISLAND * sizes.max()
+        kept[parts[(probabilities[index] >= _SURE).any(axis=0)]] = True
+        return kept.take(parts) & marked[index]
+
+    return np.stack(in_threads(of_slice, range(len(marked))))
 
 
 def belonging_to_lungs(lung: np.ndarray, marked: np.ndarray) -> np.ndarray:

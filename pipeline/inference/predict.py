@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pipeline.bundle import LESION, LUNG, ModelSettings
-from pipeline.inference.cleanup import belonging_to_lungs
+from pipeline.inference.cleanup import belonging_to_lungs, without_doubtful_islands
 from pipeline.inference.crop import lung_box
 from pipeline.inference.runtime import Network
 from pipeline.inference.window import Box, resize, to_grey
@@ -126,7 +126,8 @@ def _cleaned(probabilities: np.ndarray, settings: ModelSettings) -> np.ndarray:
         probabilities[:, LUNG] = 0
         return probabilities
     marked = _marked(probabilities, settings)
-    stray = marked & ~belonging_to_lungs(probabilities[:, LUNG] > _level(settings.lung_threshold), marked)
+    sure = without_doubtful_islands(probabilities, marked) if len(marked) > 1 else marked
+    stray = marked & ~belonging_to_lungs(sure & (probabilities[:, LUNG] > _level(settings.lung_threshold)), sure)
     probabilities *= ~stray[:, None]
     return probabilities
 

@@ -5,6 +5,7 @@ from support import assert_masks_agree, dice, radiograph
 
 import pipeline
 from pipeline.bundle import ModelSettings
+from pipeline.inference.cleanup import without_doubtful_islands
 from pipeline.inference.predict import predict
 from pipeline.inference.window import to_grey
 from pipeline.scans import Grid
@@ -36,6 +37,15 @@ def test_bowel_gas_and_blankets_go_and_a_consolidated_base_stays():
     slices[:, 2:5, 5:60] = FALSE_LESION  # a blanket
     slices[:2, 20:26, 40:46], slices[:2, 26:30, 40:46] = AERATED, FALSE_LESION  # a bowel loop
     np.testing.assert_array_equal(painted_labels(slices), expected)
+
+
+def test_only_islands_that_are_both_small_and_doubtful_go():
+    probabilities = np.zeros((2, 2, 32, 32), np.uint8)
+    probabilities[0, 1, :10, :10] = probabilities[0, 1, :8, 20:28] = 150  # lungs, as a weak network sees them
+    probabilities[0, 0, 20:23, :3] = 250
+    expected = probabilities.any(axis=1)
+    probabilities[0, 0, 20:23, 20:23] = 200
+    np.testing.assert_array_equal(without_doubtful_islands(probabilities, probabilities.any(axis=1)), expected)
 
 
 def test_the_crop_skips_no_lung_and_maps_back():
