@@ -1,6 +1,7 @@
 """Where the right lung ends and the left begins."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.scans import Scan
 
@@ -53,12 +54,13 @@ def _cheapest_paths(cost: np.ndarray) -> np.ndarray:
     """By dynamic programming over the rows of (slab, row, column), for all slabs at once."""
     slabs, rows, columns = cost.shape
     total = np.pad(cost, ((0, 0), (0, 0), (_REACH, _REACH)), constant_values=np.inf)
+    # (slab, row, step, column): the totals within reach of each column, as a view that follows `total`.
+    reachable = sliding_window_view(total, columns, axis=2)
     for row in range(1, rows):
-        before = [total[:, row - 1, shift : shift + columns] for shift in range(2 * _REACH + 1)]
-        total[:, row, _REACH:-_REACH] += np.minimum.reduce(before)
-    path = np.empty((slabs, rows), np.int64)
-    path[:, -1] = total[:, -1].argmin(axis=1)
+        total[:, row, _REACH:-_REACH] += reachable[:, row - 1].min(axis=1)
+    path, each = np.empty((slabs, rows), np.int64), np.arange(slabs)
+    path[:, -1] = total[:, -1].argmin(axis=1) - _REACH
     for row in range(rows - 2, -1, -1):
-        near = path[:, row + 1, None] + np.arange(-_REACH, _REACH + 1)
-        path[:, row] = near[:, 0] + np.take_along_axis(total[:, row], near, axis=1).argmin(axis=1)
-    return path - _REACH
+        below = path[:, row + 1]
+        path[:, row] = below - _REACH + reachable[each, row, :, below].argmin(axis=1)
+    return path

@@ -52,10 +52,10 @@ class View:
         }
 
     def thumbnail(self) -> bytes:
-        grey, overlay = (Image.open(io.BytesIO(data)).convert("RGBA") for data in (self.jpeg, self.png))
-        picture = Image.alpha_composite(grey, overlay).convert("RGB")
-        picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        return _encoded(picture, "JPEG", quality=85)
+        grey, overlay = (Image.open(io.BytesIO(data)) for data in (self.jpeg, self.png))
+        grey.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        marks = overlay.resize(grey.size, Image.Resampling.NEAREST).convert("RGBA")
+        return _encoded(Image.alpha_composite(grey.convert("RGBA"), marks).convert("RGB"), "JPEG", quality=85)
 
 
 class Views:
@@ -71,7 +71,8 @@ class Views:
         self.key = (
             int((self.lesion if self.lesion.any() else self.lung).argmax()) if self.lung.any() else self.count // 2
         )
-        self.size = _fitted(self._extent[2], self._extent[1], _SLICE_SIDE if self.count > 1 else _SINGLE_SIDE)
+        side = _SLICE_SIDE if self.count > 1 else min(max(*self._labels.shape, _SLICE_SIDE), _SINGLE_SIDE)
+        self.size = _fitted(self._extent[2], self._extent[1], side)
 
     def axial(self) -> dict[int, View]:
         """Slices spread over the lungs, and always the one with the most lesion."""
