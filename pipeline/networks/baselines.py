@@ -1,6 +1,8 @@
 """The library networks that the two papers use as members and baselines."""
 
+import torch
 from torch import nn
+from torch.nn import functional
 
 PRETRAINED = {
     "pan": "PAN",
@@ -18,9 +20,31 @@ def on_encoder(architecture: str, *, outputs: int, encoder: str, pretrained: boo
     """A network of segmentation-models-pytorch on a timm encoder."""
     import segmentation_models_pytorch
 
-    return getattr(segmentation_models_pytorch, PRETRAINED[architecture])(
-        encoder_name=f"tu-{encoder}", encoder_weights="imagenet" if pretrained else None, in_channels=1, classes=outputs
+    network = getattr(segmentation_models_pytorch, PRETRAINED[architecture])(
+        encoder_name=f"tu-{encoder}", encoder_weights=pretrained or None, in_channels=1, classes=outputs
     )
+    if architecture == "pspnet":
+        network.decoder.psp.blocks = nn.ModuleList(PyramidLevel(block.pool) for block in network.decoder.psp.blocks)
+    return network
+
+
+class PyramidLevel(nn.Module):
+    """A level of PSPNet's pyramid that pools by two matrix products, since ONNX has no pooling into uneven bins."""
+
+    def __init__(self, pool: nn.Sequential) -> None:
+        super().__init__()
+        self.bins: int = pool[0].output_size[0]  # type: ignore[index, assignment]
+        self.pool = pool[1:]
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        rows, columns = self._means(features.shape[2]).to(features), self._means(features.shape[3]).to(features)
+        pooled = self.pool(rows @ features @ columns.t())
+        return functional.interpolate(pooled, features.shape[2:], mode="bilinear", align_corners=True)
+
+    def _means(self, length: int) -> torch.Tensor:
+        edges, places = (torch.arange(self.bins + 1) * length / self.bins)[:, None], torch.arange(length)
+        inside = ((places >= edges[:-1].floor()) & (places < edges[1:].ceil())).float()
+        return inside / inside.sum(dim=1, keepdim=True)
 
 
 def from_monai(architecture: str, *, outputs: int, width: int) -> nn.Module:

@@ -2,9 +2,13 @@ import itertools
 
 import pytest
 import torch
+from segmentation_models_pytorch.decoders.pspnet.decoder import PSPBlock
 
 from pipeline.errors import CovsegError
+from pipeline.inference.runtime import open_session
+from pipeline.networks.baselines import PyramidLevel
 from pipeline.networks.build import ARCHITECTURES, build_network
+from pipeline.networks.compile import to_onnx
 
 SWITCHES = ("multi_scale_input", "se_conv", "dense_aggregation")
 SETTINGS = {
@@ -25,7 +29,7 @@ def parameters(settings):
     [{"architecture": name} for name in ARCHITECTURES] + [{"architecture": "md_net", **row} for row in ABLATIONS[:-1]],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-def test_the_contract(settings):
+def test_the_contract(settings, tmp_path):
     network, image = build_network(SETTINGS | settings), torch.rand(2, 1, 128, 160)
     logits = network(image)
     assert logits.shape == (2, 2, 128, 160) and logits.isfinite().all()
@@ -34,7 +38,20 @@ def test_the_contract(settings):
     twin = build_network(SETTINGS | settings).eval()
     twin.load_state_dict(network.state_dict())
     with torch.no_grad():
-        torch.testing.assert_close(twin(image[:1]), network.eval()(image)[:1], atol=1e-3, rtol=1e-3)
+        expected = network.eval()(image)
+        torch.testing.assert_close(twin(image[:1]), expected[:1], atol=1e-3, rtol=1e-3)
+        if settings["architecture"] != "swin_unetr":  # export traces that one
+            torch.testing.assert_close(torch.jit.script(twin)(image), expected, atol=1e-3, rtol=1e-3)
+    graph = to_onnx(twin, image, ("image", "pred"), any_batch=True)
+    (tmp_path / "graph.onnx").write_bytes(graph.SerializeToString())
+    (compiled,) = open_session(tmp_path / "graph.onnx").run(None, {"image": image[:1].numpy()})
+    torch.testing.assert_close(torch.from_numpy(compiled), expected[:1], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("bins", [1, 2, 3, 6])
+def test_pspnets_pyramid_equals_the_librarys(bins):
+    features, block = torch.rand(2, 3, 20, 16), PSPBlock(3, 2, bins).eval()
+    torch.testing.assert_close(PyramidLevel(block.pool)(features), block(features))
 
 
 def test_each_md_net_switch_adds_its_own_layers_and_the_default_has_the_papers_size():
