@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,6 +67,7 @@ class Bench:
     def interfaces(self) -> Commands:
         series = self._series(255)
         volumes = {count: inputs.nifti(self.series, self.folder / f"{count}.nii.gz", count) for count in (40, 1000)}
+        deploy = [PYTHON, "-m", "pipeline.deploy.app", "-i", series, "-o", self.output]
         return {
             "segment, 255 slices": self._segment(series),
             "the Python call": [
@@ -77,9 +79,25 @@ class Bench:
             "segment --dicom": self._segment(series, "--dicom"),
             **{f"segment, NIfTI of {count} slices": self._segment(path) for count, path in volumes.items()},
             "segment, a 4,000-pixel X-ray": self._segment(self._pictures(1, 4000), "--modality", "xray"),
+            "evaluate, 255 slices": [COVSEG, "evaluate", self._datalist(), "--device", "cpu", "-o", self.output],
             "export ct_lesion": [COVSEG, "export", "ct_lesion", "-o", self.output],
             "--help": [COVSEG, "--help"],
-        }
+        } | ({"the Deploy application": deploy} if find_spec("holoscan") else {})
+
+    def _datalist(self) -> Path:
+        """One volume. Its own labels are the reference, since only the time counts."""
+        folder = self.folder / "scored"
+        folder.mkdir()
+        scan = inputs.nifti(self.series, folder / "scan.nii.gz", 255)
+        (folder / "cases.csv").write_text(
+            "image,lesion_mask,lesion_values,split\nscan.nii.gz,out/scan/mask.nii.gz,2,test\n"
+        )
+        for command in (
+            ["segment", str(scan), "-o", f"{folder}/out"],
+            ["prepare", "csv", f"{folder}/cases.csv", "--modality", "ct", "-o", f"{folder}/data.json"],
+        ):
+            subprocess.run([COVSEG, *command], check=True, capture_output=True)
+        return folder / "data.json"
 
     def _series(self, count: int) -> Path:
         folder = self.folder / f"series-{count}"
