@@ -9,7 +9,7 @@ from monai.bundle import ConfigWorkflow
 
 from pipeline.bundle import Bundle
 
-STEPS, WARM_UP = 40, 5
+STEPS, WARM_UP = 80, 5
 
 
 def main() -> None:

@@ -164,7 +164,7 @@ class PrepareSlices(PrepareBatch):
     def __call__(
         self, batchdata: Batch, device: str | torch.device | None = None, non_blocking: bool = False, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        batch = {**batchdata, "planes": batchdata["planes"].to(device, non_blocking=non_blocking) / 255}
+        batch = {**batchdata, "planes": batchdata["planes"].to(device, non_blocking=non_blocking).float().div_(255)}
         planes = (self.transform(batch) if self.transform else batch)["planes"]
         target = planes[:, 1:].clone()
         target[~batch["has_lung"], LUNG] = UNKNOWN

@@ -34,7 +34,7 @@ class EpochScores:
     @torch.no_grad()
     def _update(self, engine: Any) -> None:
         output = engine.state.output
-        logits, target = output["pred"], output["label"]
+        logits, target = output["pred"].contiguous(), output["label"]  # sums over channels_last are slow
         predicted, reference = (logits > 0) & (target >= 0), target > 0.5
         counts = torch.stack([mask.sum(dim=(2, 3)) for mask in (predicted & reference, predicted, reference)], dim=-1)
         self._counts.index_add_(0, engine.state.batch["source"].to(counts.device), counts.double())
