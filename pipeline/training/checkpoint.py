@@ -101,10 +101,10 @@ class Checkpointer:
             self._save()
             self._publish()
             history.log_to_tensorboard(self.run.folder, row)
+            lung = "" if math.isnan(dice := row["validation_lung_dice"]) else f"lung Dice {dice:.3f}, "
             print(
                 f"Epoch {epoch}/{self.trainer.state.max_epochs}: loss {row['training_loss']:.3f}, validation lesion "
-                f"Dice {score:.3f} (kept {self.best_score:.3f}), lung Dice {row['validation_lung_dice']:.3f}, "
-                f"{row['seconds']:.0f} s",
+                f"Dice {score:.3f} (kept {self.best_score:.3f}), {lung}{row['seconds']:.0f} s",
                 flush=True,
             )
 

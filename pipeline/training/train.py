@@ -1,5 +1,7 @@
 """What `python -m monai.bundle run training` calls."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -57,5 +59,14 @@ def train(*, run: Run, network: nn.Module, trainer: SupervisedTrainer, evaluator
         run.write_configs(finds_lungs=any(item.lung_mask for item in dataset_of(trainer).items))
         ProgressBar(disable=None).attach(trainer, output_transform=lambda output: {"loss": output["loss"].item()})
     torch.backends.cudnn.benchmark = True
+    _keep_freed_memory()
     trainer.run()
     say(f"The trained bundle is {run.folder}")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel, and every step then pays to have them zeroed again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, most_mappings = ctypes.CDLL(None).mallopt, -1, -4  # from malloc.h
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(most_mappings, 0)
