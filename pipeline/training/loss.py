@@ -9,11 +9,17 @@ from pipeline.bundle import LESION, LUNG
 
 
 class LesionLungLoss(nn.Module):
-    """Dice over the batch plus weighted cross-entropy, for each output, leaving out unknown (negative) targets."""
+    """Dice plus weighted cross-entropy, for each output, leaving out unknown (negative) targets.
 
-    def __init__(self, *, cross_entropy_weight: float, lung_weight: float) -> None:
+    Dice over the batch is ruled by large lesions. The share `per_image` of it is taken image by image instead.
+    """
+
+    def __init__(self, *, cross_entropy_weight: float, lung_weight: float, per_image: float = 0.0) -> None:
         super().__init__()
-        self.dice = DiceLoss(batch=True, smooth_nr=1.0, smooth_dr=1.0)
+        self.pooled_dice, self.image_dice = (
+            DiceLoss(batch=batch, smooth_nr=1.0, smooth_dr=1.0) for batch in (True, False)
+        )
+        self.per_image = per_image
         self.cross_entropy_weight = cross_entropy_weight
         self.lung_weight = lung_weight
 
@@ -25,4 +31,8 @@ class LesionLungLoss(nn.Module):
         known = (target >= 0).float()
         target = target * known
         entropy = functional.binary_cross_entropy_with_logits(logits, target, weight=known, reduction="sum")
-        return self.dice(logits.sigmoid() * known, target) + self.cross_entropy_weight * entropy / known.sum().clamp(1)
+        marked = logits.sigmoid() * known
+        dice = self.pooled_dice(marked, target)
+        if self.per_image:
+            dice = dice.lerp(self.image_dice(marked, target), self.per_image)
+        return dice + self.cross_entropy_weight * entropy / known.sum().clamp(1)

@@ -19,6 +19,18 @@ def test_an_item_without_a_lung_mask_teaches_the_lung_output_nothing():
     assert logits.grad.flatten(2).any(2).tolist() == [[True, True], [True, False]]
 
 
+def test_per_image_dice_makes_a_missed_small_lesion_count():
+    target = torch.zeros(2, 2, 32, 32)
+    target[0, 0], target[1, 0, :4, :4] = 1, 1
+    logits = torch.full_like(target, -30)
+    logits[0, 0] = 30
+    pooled, per_image = (
+        LesionLungLoss(cross_entropy_weight=0, lung_weight=0, per_image=share)(logits, target).item()
+        for share in (0, 1)
+    )
+    assert pooled == pytest.approx(16 / 2065, abs=1e-5) and per_image == pytest.approx(16 / 17 / 2, abs=1e-5)
+
+
 def test_a_view_moves_image_and_masks_together_and_depends_on_the_seed_alone():
     view = RandViewd(
         size=64,
