@@ -42,7 +42,8 @@ class Checkpointer:
         saved = load_tensors(path)
         if saved["format_version"] > FORMAT_VERSION:
             raise CovsegError(f"{path}: has the format version {saved['format_version']}; upgrade covseg")
-        if changed := [key for key, value in self._identity().items() if saved["identity"][key] != value]:
+        own, stored = _comparable(self._identity()), _comparable(saved["identity"])
+        if changed := [key for key in own if own[key] != stored[key]]:
             raise CovsegError(
                 f"{path}: belongs to a run with another {' and '.join(changed)}; choose another --output_dir"
             )
@@ -125,3 +126,8 @@ class Checkpointer:
         save_tensors(self.run.folder / WEIGHTS, self.best_weights)
         history.write_table(self.run.folder, self.history)
         history.plot_curves(self.run.folder, self.history)
+
+
+def _comparable(identity: dict[str, Any]) -> dict[str, Any]:
+    """An ensemble's mixing weights are a result of its run, and change with the shipped bundle."""
+    return identity | {"network": identity["network"] | {"weights": None}}

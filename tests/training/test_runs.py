@@ -138,7 +138,7 @@ def test_the_whole_ensemble_run_and_self_training_on_a_cc_ccii_tree(tmp_path):
     )
     stamp = (output / "members/pan/checkpoint.pt").stat().st_mtime_ns
     shutil.rmtree(output / "members/unet")
-    train(datalist, output, files, **small)
+    train(datalist, output, files, **small, weights=[1, 0, 0, 0])  # as after a release with other mixing weights
     assert (output / "members/pan/checkpoint.pt").stat().st_mtime_ns == stamp and (
         output / "members/unet" / WEIGHTS
     ).exists()
