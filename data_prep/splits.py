@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.datalist import Item
+from pipeline.errors import CovsegError
 
 DEFAULT_SHARES = {"training": 0.7, "validation": 0.15, "test": 0.15}
 
@@ -38,6 +39,11 @@ def with_splits(candidates: Sequence[Candidate], seed: int) -> list[Candidate]:
 
 def as_fold(candidates: Sequence[Candidate], fold: int, folds: int, seed: int) -> list[Candidate]:
     """Deal the training and validation patients into `folds` groups, and validate on group `fold` (from 1)."""
+    for item, _ in candidates:
+        if item.model_labelled:
+            raise CovsegError(
+                f"{item.image}: is model-labelled, so it cannot validate; make the folds first, and label each"
+            )
     pool = sorted({(item.source, item.patient) for item, split in candidates if split in ("training", "validation")})
     shuffled = [pool[index] for index in np.random.default_rng(seed).permutation(len(pool))]
     by_source = sorted(shuffled, key=lambda patient: patient[0])

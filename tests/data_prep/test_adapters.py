@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import layouts
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from support import covseg, load_json
 
 from data_prep.phantom import make_phantom, save_volume
 from data_prep.splits import split_patients
-from pipeline.datalist import load_datalist
+from pipeline.datalist import load_datalist, save_datalist
 
 
 def prepared(output, kind, *arguments):
@@ -143,6 +145,14 @@ def test_folds_validate_each_patient_once_and_leave_the_test_split_alone(tmp_pat
         plain["training"] + plain["validation"]
     )
     assert all(fold["test"] == plain["test"] for fold in folds)
+
+
+def test_folds_of_model_labelled_items_are_refused(tmp_path, folders, capsys):
+    plain = prepared(tmp_path / "list.json", "folders", *folders)
+    labelled = [replace(item, model_labelled=True) for item in plain["training"]]
+    save_datalist(tmp_path / "list.json", plain | {"training": labelled})
+    assert covseg("prepare", "merge", tmp_path / "list.json", "--fold", "1/2", "-o", tmp_path / "fold.json") == 1
+    assert "make the folds first" in capsys.readouterr().err and not (tmp_path / "fold.json").exists()
 
 
 def test_a_share_of_the_labels(tmp_path, folders):
