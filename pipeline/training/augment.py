@@ -18,6 +18,7 @@ from pipeline.bundle import LUNG
 UNKNOWN = -1.0  # the target of an output that the item has no mask for
 Batch = dict[str, torch.Tensor]
 _SHARE_OF_WHOLE_VIEWS = 0.3  # with a lung crop, the network must still find the lungs in a whole slice
+_WARP_CELLS = 4  # across a whole view
 
 
 def _generators(batch: Batch, stream: int) -> list[np.random.Generator]:
@@ -35,7 +36,10 @@ def _field(random: np.random.Generator, cells: int, like: torch.Tensor) -> torch
 
 
 class RandViewd(Transform):
-    """Flip, rotate, scale and shift each slice, and cut out the share `patch` of its side at the network's scale."""
+    """Flip, rotate, scale and shift each slice, and cut out the share `patch` of its side at the network's scale.
+
+    `warp` bends it smoothly too, by about that share of its side, which makes new body shapes out of few patients.
+    """
 
     def __init__(
         self,
@@ -49,18 +53,25 @@ class RandViewd(Transform):
         degrees: float,
         flip_horizontal: float,
         flip_vertical: float,
+        warp: float = 0.0,
     ) -> None:
         self.side = max(32, round(size * patch / 32) * 32)
         self.patch = self.side / size
         self.crop_to_lungs = crop_to_lungs
         self.zoom, self.stretch, self.shift, self.degrees = zoom, stretch, shift, degrees
         self.flips = flip_horizontal, flip_vertical
+        self.warp = warp
 
     def __call__(self, batch: Batch) -> Batch:
         planes = batch["planes"]
         views = [self._view(*sample) for sample in zip(_generators(batch, 0), batch["focus"].numpy(), strict=True)]
         theta = torch.from_numpy(np.stack(views)).to(planes)
         grid = functional.affine_grid(theta, [len(planes), 1, self.side, self.side], align_corners=False)
+        if self.warp:
+            cells = 1 + round(_WARP_CELLS * self.patch)
+            knots = np.stack([random.standard_normal((2, cells, cells)) for random in _generators(batch, 4)])
+            bends = functional.interpolate(torch.from_numpy(knots).to(grid), self.side, mode="bicubic")
+            grid += 2 * self.warp * bends.permute(0, 2, 3, 1)
         return {**batch, "planes": functional.grid_sample(planes, grid, align_corners=False)}
 
     def _view(self, random: np.random.Generator, focus: np.ndarray) -> np.ndarray:

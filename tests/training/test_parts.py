@@ -42,11 +42,21 @@ def test_a_view_moves_image_and_masks_together_and_depends_on_the_seed_alone():
         degrees=20,
         flip_horizontal=0.5,
         flip_vertical=0.5,
+        warp=0.02,
     )
     batch = {"planes": torch.rand(1, 1, 96, 96).expand(3, 3, -1, -1), "focus": torch.tensor([[0.1, 0.2, 0.9, 0.7]] * 3)}
     planes = view({**batch, "seed": torch.tensor([1, 2, 1])})["planes"]
     assert planes.shape == (3, 3, 32, 32) and torch.equal(planes[:, 0], planes[:, 2])
     assert torch.equal(planes[0], planes[2]) and not torch.equal(planes[0], planes[1])
+
+
+@pytest.mark.parametrize("warp", [0.0, 0.02])
+def test_a_warp_moves_pixels_by_about_its_share_of_the_side(warp):
+    still = {"zoom": (1, 1), "stretch": 1, "shift": 0, "degrees": 0, "flip_horizontal": 0, "flip_vertical": 0}
+    view = RandViewd(size=64, crop_to_lungs=False, patch=1, warp=warp, **still)
+    ramp = (torch.arange(64) / 64).expand(16, 3, 64, 64)
+    moved = view({"planes": ramp, "focus": torch.zeros(16, 4), "seed": torch.arange(16)})["planes"] - ramp
+    assert moved[..., 8:-8, 8:-8].std().item() == pytest.approx(warp, rel=0.3, abs=1e-5)
 
 
 def test_the_weight_search_equals_plain_enumeration():
