@@ -68,6 +68,13 @@ def test_extending_a_run_gives_what_one_run_gives(phantom_datalist, tmp_path):
         train(phantom_datalist, tmp_path / "parts", size=96)
 
 
+def test_a_run_resumes_from_its_own_config_with_its_own_settings(phantom_datalist, tmp_path):
+    train(phantom_datalist, tmp_path, max_epochs=1, learning_rate=0.005)
+    own = tmp_path / "configs/train.json"
+    run_config("training", str(own), datalist=phantom_datalist, output_dir=tmp_path, max_epochs=2)
+    assert len(rows(tmp_path / "history.csv")) == 2 and load_json(own)["learning_rate"] == 0.005
+
+
 def test_a_diverging_loss_stops_the_run_with_its_last_good_state(phantom_datalist, tmp_path):
     train(phantom_datalist, tmp_path, max_epochs=1)
     before = {name: (tmp_path / name).read_bytes() for name in ("checkpoint.pt", WEIGHTS)}
