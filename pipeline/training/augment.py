@@ -69,9 +69,9 @@ class RandViewd(Transform):
         grid = functional.affine_grid(theta, [len(planes), 1, self.side, self.side], align_corners=False)
         if self.warp:
             cells = 1 + round(_WARP_CELLS * self.patch)
-            knots = np.stack([random.standard_normal((2, cells, cells)) for random in _generators(batch, 4)])
-            bends = functional.interpolate(torch.from_numpy(knots).to(grid), self.side, mode="bicubic")
-            grid += 2 * self.warp * bends.permute(0, 2, 3, 1)
+            for points, random in zip(grid, _generators(batch, 4), strict=True):
+                for axis in points.unbind(-1):
+                    axis += 2 * self.warp * _field(random, cells, axis)
         return {**batch, "planes": functional.grid_sample(planes, grid, align_corners=False)}
 
     def _view(self, random: np.random.Generator, focus: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from pipeline.bundle import LESION, WEIGHTS, Bundle, ModelSettings
-from pipeline.datalist import Item
 from pipeline.errors import ending_the_command
 from pipeline.inference.predict import predict
 from pipeline.networks.build import build_network
@@ -61,23 +60,22 @@ def _train_network(
     )
 
 
-def _grid_ious(items: list[Item], networks: list[EagerNetwork], settings: ModelSettings) -> np.ndarray:
+def _grid_ious(dataset: SliceDataset, networks: list[EagerNetwork], settings: ModelSettings) -> np.ndarray:
     """Each member sees each scan once, as `covseg segment` would show it."""
-    sources = sorted({item.source for item in items})
-    search = WeightSearch(len(sources), settings.lesion_threshold)
-    for item in items:
+    search = WeightSearch(len(dataset.source_names), settings.lesion_threshold)
+    for item in dataset.items:
         scan = item.read_scan(settings.modality)
         predictions = (predict(scan.voxels, scan.grid, scan.intensity, settings, network) for network in networks)
         maps = np.stack([scan.grid.to_slices(own.probability(LESION)) for own in predictions], axis=1)
         for probabilities, reference in zip(maps, scan.grid.to_slices(item.read_masks(scan.grid)[0]), strict=True):
-            search.add(probabilities / np.float32(255), reference, sources.index(item.source))
+            search.add(probabilities / np.float32(255), reference, dataset.source_names.index(item.source))
     return search.ious()
 
 
 def _combine(run: Run, dataset: SliceDataset, device: torch.device | str) -> None:
     bundles = [Bundle.open(run.folder / _MEMBER_RUNS / member) for member in MEMBERS]
     networks = [on_device(trained_network(bundle), device) for bundle in bundles]
-    ious = _grid_ious(dataset.items, [EagerNetwork(network, device) for network in networks], bundles[0].settings)
+    ious = _grid_ious(dataset, [EagerNetwork(network, device) for network in networks], bundles[0].settings)
     columns = [*MEMBERS, "iou", "z"]
     rows = ([*weights, round(iou, 5), round(z, 3)] for weights, iou, z in zip(GRID, ious, z_values(ious), strict=True))
     write_csv(run.folder / "weight_search.csv", columns, (dict(zip(columns, row, strict=True)) for row in rows))
