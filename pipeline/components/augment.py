@@ -22,6 +22,7 @@ _SHARE_OF_WHOLE_VIEWS = 0.3  # with a lung crop, the network must still find the
 _BARE_LEVEL = (0.7, 1.1)  # times the lung's median: from emphysema to its ordinary background
 _BARE_COVER = (0.7, 1.3)  # how fully the vessels go; from 1 up they go altogether
 _BLUR_FACTOR = (1.5, 4)  # as from a thumbnail or a very soft kernel
+_SHARE_OF_REFORMATS = 0.6  # of the blurs: along one axis only, as in a thick coronal or sagittal series
 
 _HAZE = (0.02, 0.14)  # at the pleura, in the lung window: up to about 200 HU
 _HAZE_DEPTH = (0.02, 0.12)  # of the side
@@ -96,7 +97,10 @@ class RandBareLungd(OfModel):
                 level = image[:, healthy > 0.5].median(dim=1).values * self.R.uniform(*_BARE_LEVEL)
                 image = image.lerp(image.minimum(level[:, None, None]), healthy * min(1, self.R.uniform(*_BARE_COVER)))
         if self._happens():
-            coarse = resized(image, round(image.shape[-1] / self.R.uniform(*_BLUR_FACTOR)))
+            factors = np.full(2, self.R.uniform(*_BLUR_FACTOR))
+            if self.R.random() < _SHARE_OF_REFORMATS:
+                factors[self.R.randint(2)] = 1
+            coarse = resized(image, np.round(image.shape[1:] / factors).astype(int).tolist())
             image = resized(coarse, image.shape[1:])
         return data | {"image": image}
 

@@ -20,6 +20,7 @@ _CORE_MM = 2.5  # a lesion that holds a ball of this radius is no artefact of on
 _SOLID, _MASS_MM, _HALO_MM = -150, 6.0, 12.0  # a teacher often finds only part of a mass
 _HAZE_MM, _FAINT = 40.0, -350  # how far dependent haze reaches, and the density that it stays below
 _SURE = 230  # a probability of 0.9
+_LEAST_GROUND_GLASS = 0.003  # of the lungs, away from the rear wall and from masses; with less, a scan has no pneumonia
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,18 @@ def corrected_volume(
     lesion &= ~is_edge
     core = _opened(lesion, _CORE_MM, spacing)
     sure = mass | lesion & _grown(core & (lesion_probability >= _SURE), 2 * _CORE_MM, spacing)
-    sure &= ~_dependent_haze(hounsfield, lung, spacing)
+    is_faint = ndimage.uniform_filter(hounsfield, [1, *_box(_CORE_MM, spacing)[1:]]) < _FAINT
+    sure &= ~(is_faint & _is_rear(lung, spacing))
     unsure = (lesion & ~sure) | (near_a_mass & is_tissue & ~sure & ~outside)
+    if (sure & is_faint & ~near_a_mass).sum() < _LEAST_GROUND_GLASS * lung.sum():
+        is_healthy = is_faint & ~near_a_mass  # without a pneumonia, haze is lung that is pressed together or blurred
+        sure, unsure = sure & ~is_healthy, unsure & ~is_healthy
     return Corrected(lung, sure, unsure)
 
 
-def _dependent_haze(hounsfield: np.ndarray, lung: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
-    """Faint lung near the rear wall, which may be ground-glass or just pressed together."""
-    is_rear = lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1] * spacing[1] < _HAZE_MM
-    return is_rear & (ndimage.uniform_filter(hounsfield, [1, *_box(_CORE_MM, spacing)[1:]]) < _FAINT)
+def _is_rear(lung: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Near the rear wall, where faint lung may be ground-glass or just pressed together."""
+    return lung[:, ::-1].cumsum(axis=1, dtype=np.int16)[:, ::-1] * spacing[1] < _HAZE_MM
 
 
 def _real_lungs(

@@ -84,8 +84,12 @@ def test_a_consensus_is_where_two_readers_agree(tmp_path):
     np.testing.assert_array_equal(voxels(tmp_path / "mask.nii.gz").T, outlines.sum(axis=-1) > 1)
 
 
-def test_faint_marks_at_the_rear_wall_teach_nothing(chest):
-    hounsfield, lung, lesion = chest
-    lesion[18:26, 57:65, 20:40], hounsfield[18:26, 57:65, 20:40] = True, -650
-    found = corrected(hounsfield, lung, lesion)
-    assert not found.lesion.any() and np.array_equal(found.unsure, lesion)
+def test_haze_at_the_rear_wall_is_healthy_unless_the_scan_has_ground_glass_elsewhere(chest):
+    hounsfield, lung, haze = chest
+    haze[18:26, 57:65, 20:40], hounsfield[18:26, 57:65, 20:40] = True, -650
+    found = corrected(hounsfield, lung, haze)
+    assert not found.lesion.any() and not found.unsure.any() and found.lung[haze].all()
+    pneumonia = np.zeros_like(haze)
+    pneumonia[18:26, 35:45, 40:55], hounsfield[18:26, 35:45, 40:55] = True, -550
+    found = corrected(hounsfield, lung, haze | pneumonia)
+    assert np.array_equal(found.lesion, pneumonia) and np.array_equal(found.unsure, haze)
