@@ -1,16 +1,17 @@
 """Time covseg and its peers as whole processes: python -m benchmarks.speed --ct SERIES --xray IMAGE"""
 
 import argparse
+import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import inputs
 from benchmarks.timing import Command, time_all
-from pipeline.bundle import SHIPPED
+from pipeline.bundle import METADATA, SHIPPED
+from pipeline.storage import read_json, write_json
 
 PYTHON, COVSEG, PEERS = sys.executable, Path(sys.executable).with_name("covseg"), Path(__file__).with_name("peers")
 DEPLOY_PYTHON = Path(sys.prefix) / "deploy/bin/python"  # from `make deploy`
@@ -24,6 +25,7 @@ class Bench:
     series: Path
     radiograph: Path | None
     nnunet: Path | None
+    chosen: Path | None
     folder: Path
 
     @property
@@ -64,6 +66,29 @@ class Bench:
             "eager bundle": self._eager("xray_lesion", folder),
         }
 
+    def study(self) -> Commands:
+        if self.chosen is None:
+            return {}
+        return {"the chosen series": self._segment(self.chosen), "its whole study": self._segment(self.chosen.parent)}
+
+    def ct_checks(self) -> Commands:
+        """A bundle without checks gets no lobes either, so this overstates what the checks cost."""
+        series = self._series(255)
+        return {"without checks": self._segment(series, *self._unchecked("ct_lesion")), "with": self._segment(series)}
+
+    def xray_checks(self) -> Commands:
+        folder = self._pictures(500, 256)
+        return {"without checks": self._segment(folder, *self._unchecked("xray_lesion")), "with": self._segment(folder)}
+
+    def rows(self) -> Commands:
+        """Case lists in which each patient has two visits."""
+        pictures, commands = sorted(self._pictures(5000, 256).iterdir()), {}
+        for count in (500, 5000):
+            rows = (f"{path},p{at // 2},2021-0{1 + at % 2}-01\n" for at, path in enumerate(pictures[:count]))
+            (listed := self.folder / f"{count}.csv").write_text("image,patient,date\n" + "".join(rows))
+            commands[f"{count} rows"] = self._segment(listed)
+        return commands
+
     def interfaces(self) -> Commands:
         series = self._series(255)
         volumes = {count: inputs.nifti(self.series, self.folder / f"{count}.nii.gz", count) for count in (40, 1000)}
@@ -77,12 +102,26 @@ class Bench:
                 series,
             ],
             "segment --dicom": self._segment(series, "--dicom"),
+            "measure, 255 slices": [COVSEG, "measure", series, "--mask", self._mask_of(series), "-o", self.output],
             **{f"segment, NIfTI of {count} slices": self._segment(path) for count, path in volumes.items()},
             "segment, a 4,000-pixel X-ray": self._segment(self._pictures(1, 4000), "--modality", "xray"),
             "evaluate, 255 slices": [COVSEG, "evaluate", self._datalist(), "--device", "cpu", "-o", self.output],
             "export ct_lesion": [COVSEG, "export", "ct_lesion", "-o", self.output],
             "--help": [COVSEG, "--help"],
         } | ({"the Deploy application": deploy} if DEPLOY_PYTHON.exists() else {})
+
+    def _mask_of(self, series: Path) -> Path:
+        masks = self.folder / "masks"
+        subprocess.run([COVSEG, "segment", series, "-o", masks], check=True, capture_output=True)
+        return masks / series.name / "mask.nii.gz"
+
+    def _unchecked(self, bundle: str) -> list[str]:
+        """The options for a copy of a shipped bundle that declares that it wants no checks."""
+        root = shutil.copytree(SHIPPED / bundle, self.folder / bundle)
+        metadata = read_json(root / METADATA)
+        metadata["covseg"] |= {"checks_content": False, "cuts_margins": False}
+        write_json(root / METADATA, metadata)
+        return ["--bundle", str(root)]
 
     def _datalist(self) -> Path:
         """One volume. Its own labels are the reference, since only the time counts."""
@@ -106,7 +145,8 @@ class Bench:
     def _pictures(self, count: int, side: int) -> Path:
         if self.radiograph is None:
             sys.exit("this comparison needs --xray")
-        return inputs.radiographs(self.radiograph, self.folder / f"pictures-{count}-{side}", count, side)
+        folder = self.folder / f"pictures-{count}-{side}"
+        return folder if folder.exists() else inputs.radiographs(self.radiograph, folder, count, side)
 
     def _segment(self, source: Path, *options: str) -> Command:
         return [COVSEG, "segment", source, "--device", "cpu", *options, "-o", self.output]
@@ -138,10 +178,8 @@ class Bench:
         }
 
 
-COMPARISONS: dict[str, Callable[[Bench], Commands]] = {
-    method.__name__: method
-    for method in (Bench.ct, Bench.long, Bench.ensemble, Bench.xray, Bench.xrays, Bench.interfaces)
-}
+OF_CT = ["ct", "ct_checks", "study", "long", "ensemble"]
+COMPARISONS = [*OF_CT, "xray", "xrays", "xray_checks", "rows", "interfaces"]
 
 
 def main() -> None:
@@ -149,16 +187,19 @@ def main() -> None:
     parser.add_argument("--ct", type=Path, required=True, help="a folder with one axial chest CT series")
     parser.add_argument("--xray", type=Path, help="a chest radiograph")
     parser.add_argument("--nnunet", type=Path, metavar="VENV", help="a virtual environment that holds nnunetv2")
+    parser.add_argument(
+        "--study", type=Path, metavar="SERIES", help="the series that covseg picks in its study's folder"
+    )
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, help="by default all, or with no --xray those of CT")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     print("| Comparison | Process | Runs | Median seconds | Ratio to the first | Peak MB |\n|---|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
-        bench = Bench(arguments.ct, arguments.xray, arguments.nnunet, Path(folder))
-        for comparison in arguments.only or list(COMPARISONS)[: None if arguments.xray else 3]:
-            timings = time_all(COMPARISONS[comparison](bench), bench.output, arguments.runs)
-            first = next(iter(timings.values())).seconds
+        bench = Bench(arguments.ct, arguments.xray, arguments.nnunet, arguments.study, Path(folder))
+        for comparison in arguments.only or (COMPARISONS if arguments.xray else OF_CT):
+            timings = time_all(getattr(bench, comparison)(), bench.output, arguments.runs)
             for name, (seconds, megabytes, runs) in timings.items():
+                first = next(iter(timings.values())).seconds
                 print(
                     f"| {comparison} | {name} | {runs} | {seconds:.2f} | {seconds / first:.2f} | {megabytes:.0f} |",
                     flush=True,
