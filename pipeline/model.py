@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pipeline.errors import CovsegError
-from pipeline.scans import Modality
+from pipeline.scans import Grid, Modality
 
 FORMAT_VERSION = 2
 LUNG_LABEL, LESION_LABEL = 1, 2  # in every mask file; the lung label is the healthy part
@@ -150,8 +150,10 @@ class ModelSettings:
         """Those that the three labels of a mask do not tell apart."""
         return [own for own in self.classes if own.name not in ("lung", "lesion")]
 
-    def for_a_lone_slice(self) -> "ModelSettings":
-        """Less the further classes that only a volume shows well enough for a number."""
+    def for_grid(self, grid: Grid) -> "ModelSettings":
+        """For a lone slice, less the further classes that only a volume shows well enough for a number."""
+        if grid.is_volume:
+            return self
         return replace(self, classes=tuple(own for own in self.classes if own.role != "other" or not own.volumes_only))
 
     def as_mask(self, class_map: np.ndarray) -> np.ndarray:

@@ -37,11 +37,8 @@ def segment_scan(
     model = bundle.settings
     scan = checked(source, scan, model)
     prediction = predict(scan, model, load_network(bundle, device), progress=progress)
-    class_map = prediction.class_map()
+    class_map, model = prediction.class_map(), prediction.settings
     check_chest(source, scan, class_map, model)
-    if not scan.grid.is_volume and (lone := model.for_a_lone_slice()) != model:
-        class_map = np.array([0, *(lone.labels.get(name, 0) for name in model.labels)], np.uint8)[class_map]
-        model = lone
     result = _measured(scan, class_map, model, prediction, lobes)
     return replace(result, measurements={"bundle": {"name": bundle.name, "hash": bundle.hash}, **result.measurements})
 

@@ -23,7 +23,7 @@ from pipeline.scans.scan import box_around
 _SAMPLED_SLICES, _SAMPLED_SIDE = 16, 192
 _BONE = 200  # HU
 _WALL_MM = 8
-_LEAST_WALL = 0.8  # of the lungs' surroundings is tissue; ordinary scans have over 0.95, and a head's sinuses 0.7
+_LEAST_WALL = 0.8  # of the surroundings is tissue: lungs have over 0.95, sinuses 0.7, and lesions under 0.65
 _LESION_EXCESS = 75  # HU; a lung mask that is drawn too small also lies amid lung, but is no denser than that
 _SPINE_IN_FRONT = 1.5  # times as much bone along the front of the midline as along its back
 _LUNG_WIDTH_MM = (80, 450)  # from a newborn's to beyond the widest adult's
@@ -42,6 +42,10 @@ class Signs:
     height: float | None  # None where the lungs are only partly in view
     is_one_lung: bool
 
+    @property
+    def has_wall(self) -> bool:
+        return self.wall >= _LEAST_WALL
+
 
 def with_known_geometry(scan: Scan) -> Scan:
     """A volume whose affine is the identity has lost its header on the way, so neither sizes nor sides are known."""
@@ -59,7 +63,7 @@ def check_chest(source: Path | str, scan: Scan, class_map: np.ndarray, model: Mo
         return
     if not (signs := signs_of(scan, scan.grid.to_slices(class_map), last_lung_label(model))):
         return
-    if signs.wall < _LEAST_WALL:
+    if not signs.has_wall:
         raise ContentError(
             f"{source}: has no chest wall around what looks like lung, as in a head or a masked scan; "
             "give the original chest CT"
@@ -87,7 +91,7 @@ def check_not_kinds_of_lesion(source: Path | str, scan: Scan, class_map: np.ndar
     if not (model.checks_content and model.finds_lungs and scan.modality == "ct" and class_map.max() > LUNG_LABEL):
         return
     signs = signs_of(scan, scan.grid.to_slices(class_map), last_lung_label(model))
-    if signs and signs.wall < _LEAST_WALL and signs.excess > _LESION_EXCESS:
+    if signs and not signs.has_wall and signs.excess > _LESION_EXCESS:
         raise CovsegError(
             f"{source}: what its mask marks as lung lies amid lung, as kinds of lesion do; "
             "give a mask with 1 for healthy lung and 2 for lesion"

@@ -1,7 +1,7 @@
 """What a single picture shows, by the small network of the `content_check` bundle."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -43,8 +43,14 @@ def thumbnail(pixels: np.ndarray, side: int) -> np.ndarray:
 
 
 def chances(pixels: np.ndarray) -> dict[Content, float]:
+    return _chances(thumbnail(pixels, _network()[1]).tobytes())
+
+
+@lru_cache(maxsize=1)  # a picture is asked about twice: for its modality, and for its turn
+def _chances(grey: bytes) -> dict[Content, float]:
     session, side = _network()
-    (logits,) = session.run(None, {"image": thumbnail(pixels, side)[None, None] / np.float32(255)})[0]
+    image = np.frombuffer(grey, np.uint8).reshape(1, 1, side, side) / np.float32(255)
+    (logits,) = session.run(None, {"image": image})[0]
     odds = np.exp(logits - logits.max())
     return dict(zip(CONTENTS, (odds / odds.sum()).tolist(), strict=True))
 

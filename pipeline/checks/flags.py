@@ -7,8 +7,7 @@ import numpy as np
 
 from pipeline.anatomy.sides import SMALLER_LUNG
 from pipeline.findings import Finding, look
-from pipeline.inference.prediction import Prediction, marked_as
-from pipeline.model import ModelSettings
+from pipeline.inference.prediction import Prediction, marked_as, taken_by
 from pipeline.scans import Scan
 
 _ADULT_LUNG_ML = (1500, 9000)
@@ -53,17 +52,9 @@ def involvement_range(prediction: Prediction) -> tuple[float, float]:
     lung, lesions = 0, np.zeros(2)
     for first in range(0, len(probabilities), _BLOCK):
         own = probabilities[first : first + _BLOCK]
-        is_free = ~_goes_to_another_class(own, settings)
+        is_free = ~taken_by(settings.channels("other"), own, settings)
         lung += int(np.count_nonzero(marked_as(own, settings, "lung", "lesion") & is_free))
         for at, shift in enumerate((_THRESHOLD_STEP, -_THRESHOLD_STEP)):
             lesions[at] += np.count_nonzero(marked_as(own, settings, "lesion", shift=shift) & is_free)
     low, high = np.minimum(100, 100 * lesions / max(1, lung)).tolist()
     return low, high
-
-
-def _goes_to_another_class(probabilities: np.ndarray, settings: ModelSettings) -> np.ndarray:
-    """Where a class such as effusion is found and is more probable than lesion, so that there is no lung."""
-    if (found := marked_as(probabilities, settings, "other")).any():
-        other, lesion = (probabilities[:, settings.channels(role)].max(axis=1) for role in ("other", "lesion"))
-        found &= (other > lesion) | ~marked_as(probabilities, settings, "lesion")
-    return found

@@ -12,7 +12,6 @@ from pipeline.inference.runtime import load_network
 from pipeline.model import LESION_LABEL, LUNG_LABEL, ModelSettings
 from pipeline.scans import Scan
 
-_LEAST_WALL = 0.8  # of its surroundings is tissue; drawn lung masks have over 0.95, and lesion masks under 0.65
 _LEAST_COVERED, _MOST_INVOLVED = 0.8, 0.7  # of the lungs that the network finds in a film
 _WAY_OUT = "give a mask with 1 for healthy lung and 2 for lesion"
 
@@ -28,7 +27,7 @@ def check_holds_lungs(path: Path | str, scan: Scan, class_map: np.ndarray, model
         raise CovsegError(f"{path}: holds only 1, and seems to mark lesions rather than healthy lungs; {_WAY_OUT}")
     if highest == LUNG_LABEL and scan.modality == "ct":
         signs = signs_of(scan, scan.grid.to_slices(class_map))
-        if signs and signs.wall < _LEAST_WALL:
+        if signs and not signs.has_wall:
             raise CovsegError(f"{path}: what it marks as lung lies amid lung, as lesions do; {_WAY_OUT}")
 
 

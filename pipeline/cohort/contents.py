@@ -44,8 +44,8 @@ def write_maps(folder: Path, result: Segmentation, *, with_probabilities: bool) 
     def path(name: str) -> Path:
         return folder / masks.file_name(name, is_picture=scan.is_picture)
 
-    for name, labels in masks.mask_files(result.class_map, result.model):
-        masks.write_mask(path(name), labels, scan.grid)
+    for name, relabel in masks.mask_files(result.model).items():
+        masks.write_mask(path(name), result.class_map, scan.grid, relabel)
     if with_probabilities and prediction:
         masks.write_probability(path("probability"), prediction.lesion_probability(), scan.grid)
         if (disagreement := prediction.disagreement()) is not None:

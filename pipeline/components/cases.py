@@ -53,10 +53,11 @@ class SaveImageMaskd(MapTransform):
         if "case" not in data:
             return data
         image, folder = data["image"], Path(str(self.output_dir)) / data["case"]
-        for stem, labels in masks.mask_files(data[self.keys[0]].numpy()[0], self.model):
+        class_map, grid = data[self.keys[0]].numpy()[0], grid_of(image)
+        for stem, relabel in masks.mask_files(self.model.for_grid(grid)).items():
             name = masks.file_name(stem, is_picture=bool(image.meta["is_picture"]))
             if (folder / name).exists() and not self.overwrite:
                 raise CovsegError(f"{folder / name}: exists; give --overwrite True to replace it")
             with OwnFiles(folder, {name: b""}).replacing(name) as partial:
-                masks.write_mask(partial, labels, grid_of(image))
+                masks.write_mask(partial, class_map, grid, relabel)
         return data

@@ -44,7 +44,7 @@ class Scorer:
 
         `refused` is the reason why there is no result.
         """
-        grid, model = scan.grid, self._model
+        grid, model = scan.grid, self._model.for_grid(scan.grid)
         references = item.references(scan, model)
         scores: dict[str, Scores] = {}
         if "lesion" in references:

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from pipeline.inference.cleanup import TISSUE, belonging_to_lungs, enclosed, without_doubtful_islands
 from pipeline.inference.crop import lung_box
-from pipeline.inference.prediction import Prediction, marked_as
+from pipeline.inference.prediction import Prediction, marked_as, taken_by
 from pipeline.inference.runtime import Network
 from pipeline.inference.window import resize, slab_grey, to_grey
 from pipeline.model import ModelSettings
@@ -71,7 +71,15 @@ def predict(
     probabilities = np.zeros((count, *seen.shape[1:]), np.uint8)
     if not settings.finds_lungs or _shows_lungs(marked_as(seen, settings, "lung", "lesion"), box, grid):
         probabilities[wanted.start : wanted.stop] = seen
-    return Prediction(probabilities, box, grid, settings)
+    return Prediction(_of_reported_classes(probabilities, settings, grid), box, grid, settings.for_grid(grid))
+
+
+def _of_reported_classes(probabilities: np.ndarray, settings: ModelSettings, grid: Grid) -> np.ndarray:
+    """Where a class that is left out was found, there is still neither lung nor lesion."""
+    reported = settings.for_grid(grid).classes
+    if left_out := [channel for channel, own in enumerate(settings.classes) if own not in reported]:
+        return np.delete(probabilities * ~taken_by(left_out, probabilities, settings)[:, None], left_out, axis=1)
+    return probabilities
 
 
 def _in_batches(network: Network, stacked: Callable[[int], np.ndarray], count: int, progress: bool) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A network's probabilities, and their way back onto the scan's grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,4 +91,15 @@ def marked_as(probabilities: np.ndarray, settings: ModelSettings, *roles: Role, 
     found = np.zeros((len(probabilities), *probabilities.shape[2:]), bool)
     for channel in settings.channels(*roles):
         found |= probabilities[:, channel] > min(max(level(settings.classes[channel]) + round(255 * shift), 0), 255)
+    return found
+
+
+def taken_by(channels: Sequence[int], probabilities: np.ndarray, settings: ModelSettings) -> np.ndarray:
+    """Where one of these classes, such as effusion, is found and is more probable than any lesion that is found."""
+    found = np.zeros((len(probabilities), *probabilities.shape[2:]), bool)
+    for channel in channels:
+        found |= probabilities[:, channel] > level(settings.classes[channel])
+    if found.any():
+        own, lesion = (probabilities[:, among].max(axis=1) for among in (channels, settings.channels("lesion")))
+        found &= (own > lesion) | ~marked_as(probabilities, settings, "lesion")
     return found

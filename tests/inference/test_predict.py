@@ -163,3 +163,19 @@ def test_refusals_of_the_python_call(phantom):
 @pytest.mark.parametrize(("spacing", "shown"), [(1, [5, 10, 15]), (6, [9, 10, 11]), (15, [10, 10, 10])])
 def test_neighbours_lie_about_as_far_as_declared_or_are_the_slice_itself(spacing, shown):
     assert model(neighbours=1, neighbour_mm=5).context(10, 20, spacing) == shown
+
+
+def test_a_class_for_volumes_only_leaves_a_lone_slice_and_takes_its_pixels_with_it():
+    probabilities = np.zeros((1, 4, 64, 64), np.uint8)
+    probabilities[0, 1], probabilities[0, 2, :20], probabilities[0, 3, 50:] = 255, 200, 200
+
+    class Fixed(Painter):
+        def __call__(self, slices):
+            return probabilities.repeat(len(slices), axis=0)
+
+    others = [{"name": "effusion", "role": "other", "volumes_only": True}, {"name": "tube", "role": "other"}]
+    settings = model(classes=[{"name": name, "role": name} for name in ("lesion", "lung")] + others)
+    picture = Scan(np.zeros((64, 64, 1), np.uint8), Grid.of_picture((64, 64, 1)), "ct", "windowed")
+    prediction = predict(picture, settings, Fixed())
+    assert prediction.settings.labels == {"lung": 1, "lesion": 2, "tube": 3}
+    assert prediction.class_map()[0, [10, 30, 55], 0].tolist() == [0, 1, 3]
