@@ -1,5 +1,6 @@
 """NIfTI, NRRD and MetaImage files."""
 
+import gzip
 import logging
 import math
 import re
@@ -8,7 +9,6 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from isal import igzip
 
 from pipeline.errors import CovsegError, reading
 from pipeline.findings import Finding, corrected, look
@@ -63,7 +63,7 @@ def _three_axes(path: Path, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray, list[Finding]]:
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it prints what it then raises
-    with (igzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
         is_version_2 = nibabel.Nifti2Header.may_contain_header(stream.read(540))
         stream.seek(0)
         found = _contents(path, (nibabel.Nifti2Image if is_version_2 else nibabel.Nifti1Image).from_stream(stream))
