@@ -36,16 +36,20 @@ class OutputClass:
 
     The `lung` role is the whole lung with its lesions. Every class with the `lesion` role counts as lesion, and
     `other` is neither lung nor lesion. Such a class may be `volumes_only`, and then has no result for a lone slice.
+    With a `peak`, a connected mark counts only if its probability passes that somewhere.
     """
 
     name: str
     role: Role
     threshold: float = 0.5
     volumes_only: bool = False
+    peak: float | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ("lung", "lesion", "other"):
             raise CovsegError(f"the class {self.name} has the role '{self.role}'; use lung, lesion or other")
+        if not all(0 <= level <= 1 for level in (self.threshold, self.peak or 0)):
+            raise CovsegError(f"the threshold and the peak of the class {self.name} must be from 0 to 1")
         is_taken = self.name in _TAKEN or (self.name in _TAKEN_BY_DENSITY and self.role != "lesion")
         if not _NAME.fullmatch(self.name) or is_taken:
             raise CovsegError(f"'{self.name}' cannot name this class; use another word of lower-case letters and _")
@@ -102,13 +106,16 @@ class ModelSettings:
         return cls(**given)
 
     def as_json(self) -> dict[str, Any]:
-        classes = [{key: value for key, value in asdict(own).items() if value is not False} for own in self.classes]
+        classes = [
+            {key: value for key, value in asdict(own).items() if value or key == "threshold"} for own in self.classes
+        ]
         lists = {"windows": list(map(list, self.windows)), "classes": classes}
         return {"format_version": FORMAT_VERSION, **asdict(self), **lists}
 
     def as_oldest_json(self) -> dict[str, Any]:
         """In version 1's words wherever they suffice, so that a model keeps the hash that stored results name."""
-        if [own.name for own in self.classes] != ["lesion", "lung"] or len(self.input_names) > 1 or self.pitch_mm:
+        has_plain_classes = [(own.name, own.peak) for own in self.classes] == [("lesion", None), ("lung", None)]
+        if not has_plain_classes or len(self.input_names) > 1 or self.pitch_mm:
             return self.as_json()
         kept = {key: getattr(self, key) for key in ("modality", "size", "crop_to_lungs", "network", "finds_lungs")}
         thresholds = {f"{own.name}_threshold": own.threshold for own in self.classes}

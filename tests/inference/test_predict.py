@@ -24,6 +24,18 @@ class Painter:
         ] * np.uint8(255)
 
 
+class Fixed:
+    """A network that gives these probabilities, in one batch."""
+
+    batch_size, threads = 99, 1
+
+    def __init__(self, probabilities):
+        self.probabilities = probabilities
+
+    def __call__(self, slices):
+        return self.probabilities.copy()
+
+
 def painted_labels(slices, **changes):
     grid = Grid(slices.shape[::-1], np.diag([-5.0, -5, 5, 1]), in_millimetres=True)
     return predict(Scan(slices.T, grid, "ct", "windowed"), model(**changes), Painter()).labels().T
@@ -169,13 +181,21 @@ def test_a_class_for_volumes_only_leaves_a_lone_slice_and_takes_its_pixels_with_
     probabilities = np.zeros((1, 4, 64, 64), np.uint8)
     probabilities[0, 1], probabilities[0, 2, :20], probabilities[0, 3, 50:] = 255, 200, 200
 
-    class Fixed(Painter):
-        def __call__(self, slices):
-            return probabilities.repeat(len(slices), axis=0)
-
     others = [{"name": "effusion", "role": "other", "volumes_only": True}, {"name": "tube", "role": "other"}]
     settings = model(classes=[{"name": name, "role": name} for name in ("lesion", "lung")] + others)
     picture = Scan(np.zeros((64, 64, 1), np.uint8), Grid.of_picture((64, 64, 1)), "ct", "windowed")
-    prediction = predict(picture, settings, Fixed())
+    prediction = predict(picture, settings, Fixed(probabilities))
     assert prediction.settings.labels == {"lung": 1, "lesion": 2, "tube": 3}
     assert prediction.class_map()[0, [10, 30, 55], 0].tolist() == [0, 1, 3]
+
+
+def test_a_mark_that_never_passes_its_peak_is_healthy_lung():
+    probabilities = np.zeros((3, 2, 64, 64), np.uint8)
+    probabilities[:, 1] = 255
+    probabilities[:, 0, 5:15, 5:15] = probabilities[:, 0, 40:50, 40:50] = 220
+    probabilities[0, 0, 10, 10] = 240  # on one slice, and it holds for the whole mark
+    scan = Scan(np.zeros((64, 64, 3), np.uint8), Grid((64, 64, 3), np.diag([-5.0, -5, 5, 1]), True), "ct", "windowed")
+    for peak, expected in ((None, [2, 2]), (0.9, [2, 1])):
+        settings = model(classes=[{"name": "lesion", "role": "lesion", "peak": peak}, {"name": "lung", "role": "lung"}])
+        assert predict(scan, settings, Fixed(probabilities)).labels()[[7, 45], [7, 45], 2].tolist() == expected
+        assert (settings.as_oldest_json()["format_version"] == 1) == (peak is None)  # so it changes the bundle's hash
