@@ -75,6 +75,7 @@ class ModelSettings:
     neighbours: int = 0
     neighbour_mm: float = 3.0
     pitch_mm: float | None = None
+    mirrors_lone_slices: bool = False
     checks_content: bool = True  # false for a bundle of other anatomy than the chest
     cuts_margins: bool = True  # of a radiograph, in training and in segmenting
     finds_lungs: bool = True  # false after training without one lung mask
@@ -110,12 +111,15 @@ class ModelSettings:
             {key: value for key, value in asdict(own).items() if value or key == "threshold"} for own in self.classes
         ]
         lists = {"windows": list(map(list, self.windows)), "classes": classes}
-        return {"format_version": FORMAT_VERSION, **asdict(self), **lists}
+        entry = {"format_version": FORMAT_VERSION, **asdict(self), **lists}
+        if not self.mirrors_lone_slices:  # a bundle from before this field keeps its hash
+            del entry["mirrors_lone_slices"]
+        return entry
 
     def as_oldest_json(self) -> dict[str, Any]:
         """In version 1's words wherever they suffice, so that a model keeps the hash that stored results name."""
         has_plain_classes = [(own.name, own.peak) for own in self.classes] == [("lesion", None), ("lung", None)]
-        if not has_plain_classes or len(self.input_names) > 1 or self.pitch_mm:
+        if not has_plain_classes or len(self.input_names) > 1 or self.pitch_mm or self.mirrors_lone_slices:
             return self.as_json()
         kept = {key: getattr(self, key) for key in ("modality", "size", "crop_to_lungs", "network", "finds_lungs")}
         thresholds = {f"{own.name}_threshold": own.threshold for own in self.classes}

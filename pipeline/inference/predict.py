@@ -54,6 +54,9 @@ def predict(
             return np.stack([plane for index in contexts[place] for plane in shown[index]])
 
         probabilities = _in_batches(network, stacked, len(indices), progress)
+        if settings.mirrors_lone_slices and not grid.is_volume:
+            mirrored = network(stacked(0)[None, ..., ::-1].copy())[..., ::-1]
+            probabilities = ((probabilities.astype(np.uint16) + mirrored + 1) // 2).astype(np.uint8)
         if grid.is_volume and settings.finds_lungs and settings.checks_content:
             _drop_open_air(probabilities, [shown[index][0] for index in indices], settings)
         return _cleaned(probabilities, settings)

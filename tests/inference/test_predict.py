@@ -199,3 +199,12 @@ def test_a_mark_that_never_passes_its_peak_is_healthy_lung():
         settings = model(classes=[{"name": "lesion", "role": "lesion", "peak": peak}, {"name": "lung", "role": "lung"}])
         assert predict(scan, settings, Fixed(probabilities)).labels()[[7, 45], [7, 45], 2].tolist() == expected
         assert (settings.as_oldest_json()["format_version"] == 1) == (peak is None)  # so it changes the bundle's hash
+
+
+def test_a_lone_slice_is_averaged_with_its_mirror_image():
+    probabilities = np.zeros((1, 2, 64, 64), np.uint8)
+    probabilities[0, 1], probabilities[0, 0, :, :10] = 255, 200
+    picture = Scan(np.zeros((64, 64, 1), np.uint8), Grid.of_picture((64, 64, 1)), "ct", "windowed")
+    for mirrors, expected in ((False, [200, 0, 0]), (True, [100, 0, 100])):
+        found = predict(picture, model(mirrors_lone_slices=mirrors), Fixed(probabilities))
+        assert found.lesion_probability()[[5, 30, 60], 0, 0].tolist() == expected
