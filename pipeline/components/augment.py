@@ -22,6 +22,7 @@ _SHARE_OF_WHOLE_VIEWS = 0.3  # with a lung crop, the network must still find the
 _BARE_LEVEL = (0.7, 1.1)  # times the lung's median: from emphysema to its ordinary background
 _BARE_COVER = (0.7, 1.3)  # how fully the vessels go; from 1 up they go altogether
 _BLUR_FACTOR = (1.5, 4)  # as from a thumbnail or a very soft kernel
+_FROM_NEIGHBOURS = (0.15, 0.5)  # the share of a thickened slice
 _SHARE_OF_REFORMATS = 0.6  # of the blurs: along one axis only, as in a thick coronal or sagittal series
 
 _HAZE = (0.02, 0.14)  # at the pleura, in the lung window: up to about 200 HU
@@ -80,9 +81,10 @@ class RandLungViewd(OfModel):
 
 
 class RandBareLungd(OfModel):
-    """Erase the vessels of healthy lung, or blur the whole slice heavily, each with the probability `prob`.
+    """Erase the vessels of healthy lung, blur the slice heavily, or thicken it, each with the probability `prob`.
 
-    Otherwise a network knows lung only by its vessels, and loses it in emphysema and in coarse scans.
+    Otherwise a network knows lung only by its vessels, and loses it in emphysema and in coarse scans. And it takes the
+    dome and the apex of a thick slice for ground-glass.
     `model` says which labels are lung and lesion.
     """
 
@@ -102,6 +104,10 @@ class RandBareLungd(OfModel):
                 factors[self.R.randint(2)] = 1
             coarse = resized(image, np.round(image.shape[1:] / factors).astype(int).tolist())
             image = resized(coarse, image.shape[1:])
+        if self.model.neighbours and self._happens():
+            slices = image.split(self._windows)
+            below, above = torch.cat([slices[0], *slices[:-1]]), torch.cat([*slices[1:], slices[-1]])
+            image = image.lerp((below + above) / 2, self.R.uniform(*_FROM_NEIGHBOURS))
         return data | {"image": image}
 
 

@@ -137,3 +137,10 @@ def test_a_lone_slice_stands_in_for_its_neighbours():
     image = torch.rand(6, 8, 8)
     alone = RandLoneSliced(model=model(neighbours=1, windows=((-1250, 250), (0, 99))), prob=1)({"image": image})
     assert torch.equal(alone["image"], image[[2, 3, 2, 3, 2, 3]])
+
+
+def test_a_thickened_slice_takes_some_of_its_neighbours_and_keeps_its_label():
+    image, label = torch.tensor([0.8, 0.2, 0.2])[:, None, None].expand(3, 16, 16), torch.zeros(2, 16, 16)
+    changed = RandBareLungd(model=model(neighbours=1), prob=1).set_random_state(0)({"image": image, "label": label})
+    below, own, above = changed["image"][:, 8, 8].tolist()
+    assert below < 0.8 and 0.24 < own < 0.36 and above == pytest.approx(0.2) and not changed["label"].any()
