@@ -15,6 +15,7 @@ from pipeline.inference.cleanup import TISSUE, enclosed
 from pipeline.scans.masks import read_labels
 
 _BESIDE_A_NODULE_MM = 3
+_SMALLEST_ML = 0.05  # of a lesion that is counted
 
 
 def millilitres(result: Segmentation, mask: np.ndarray) -> float:
@@ -40,7 +41,8 @@ def clear_lungs(folder: Path, bundle: str) -> None:
     nodules = read_labels(folder / "lidc-nodules/0001.nii.gz", grid) > 0
     reach = [2 * round(_BESIDE_A_NODULE_MM / step) + 1 for step in grid.slice_spacing[::-1]]
     parts, _ = ndimage.label(lesion, np.ones((3, 3, 3)))
-    false = result.measurements["lesion_count"] - len(np.unique(parts[nodules & lesion]))
+    others = np.setdiff1d(parts[lesion], parts[nodules])
+    false = np.count_nonzero(np.bincount(parts[lesion])[others] * grid.voxel_millilitres().mean() >= _SMALLEST_ML)
     off = millilitres(result, lesion & ~ndimage.maximum_filter(nodules, reach))
     hit = lesion[nodules].mean()
     print(f"LIDC-IDRI-0001: {off:.1f} mL off the nodules, in {false} false lesions; {hit:.0%} of the nodules marked")

@@ -14,9 +14,9 @@ DAY = "days_since_first_visit"
 
 # The most that involvement differed between reconstructions of one CT, in percentage points, with the shipped model.
 # `python -m benchmarks.repeatability` measures them, and docs/study.md says on what.
-TOTAL_REPEATABILITY = 1.7
-SIDE_REPEATABILITY = 2.4
-LOBE_REPEATABILITY = 4.0
+TOTAL_REPEATABILITY = 1.0
+SIDE_REPEATABILITY = 2.0
+LOBE_REPEATABILITY = 3.5
 
 _LIMITS = {"total": TOTAL_REPEATABILITY, "left": SIDE_REPEATABILITY, "right": SIDE_REPEATABILITY}
 _LIMITS |= dict.fromkeys(LOBES, LOBE_REPEATABILITY)
