@@ -41,8 +41,9 @@ def clear_lungs(folder: Path, bundle: str) -> None:
     nodules = read_labels(folder / "lidc-nodules/0001.nii.gz", grid) > 0
     reach = [2 * round(_BESIDE_A_NODULE_MM / step) + 1 for step in grid.slice_spacing[::-1]]
     parts, _ = ndimage.label(lesion, np.ones((3, 3, 3)))
+    sizes = np.bincount(parts[lesion]) * np.prod(grid.slice_spacing) / 1000
     others = np.setdiff1d(parts[lesion], parts[nodules])
-    false = np.count_nonzero(np.bincount(parts[lesion])[others] * grid.voxel_millilitres().mean() >= _SMALLEST_ML)
+    false = np.count_nonzero(sizes[others] >= _SMALLEST_ML)
     off = millilitres(result, lesion & ~ndimage.maximum_filter(nodules, reach))
     hit = lesion[nodules].mean()
     print(f"LIDC-IDRI-0001: {off:.1f} mL off the nodules, in {false} false lesions; {hit:.0%} of the nodules marked")
