@@ -7,7 +7,6 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-from isal import igzip
 from PIL import Image
 
 from pipeline.model import LESION_LABEL, ModelSettings
@@ -64,6 +63,8 @@ def _write_nifti(path: Path, planes: Iterable[np.ndarray], grid: Grid, slope: fl
 
     The header is a fresh one. Only the sform can hold a shear. ITK refuses one, and then reads the qform.
     """
+    from isal import igzip  # training does without it
+
     header = nibabel.Nifti1Header()
     header.set_data_shape(grid.shape)
     header.set_data_dtype(np.uint8)

@@ -43,7 +43,7 @@ def test_the_network_learns_and_the_run_is_a_bundle(learned, phantom, phantom_fi
 
 
 def test_training_runs_without_simpleitk_pydicom_or_onnx(phantom_datalist, tmp_path):
-    absent = ["SimpleITK", "pydicom", "onnxruntime", "onnx", "imagecodecs", "highdicom", "monai.deploy"]
+    absent = ["SimpleITK", "pydicom", "onnxruntime", "onnx", "imagecodecs", "highdicom", "isal", "monai.deploy"]
     script = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}))\n"
     script += "runpy.run_module('monai.bundle', run_name='__main__')"
     settings = TINY | {"max_epochs": 1, "datalist": phantom_datalist, "output_dir": tmp_path}
