@@ -10,12 +10,12 @@ import numpy as np
 from scipy import ndimage
 
 from pipeline import CovsegError, Segmentation, segment
+from pipeline.anatomy.lesions import SMALLEST_ML
 from pipeline.datalist import Item, Mask
 from pipeline.inference.cleanup import TISSUE, enclosed
 from pipeline.scans.masks import read_labels
 
 _BESIDE_A_NODULE_MM = 3
-_SMALLEST_ML = 0.05  # of a lesion that is counted
 
 
 def millilitres(result: Segmentation, mask: np.ndarray) -> float:
@@ -43,7 +43,7 @@ def clear_lungs(folder: Path, bundle: str) -> None:
     parts, _ = ndimage.label(lesion, np.ones((3, 3, 3)))
     sizes = np.bincount(parts[lesion]) * np.prod(grid.slice_spacing) / 1000
     others = np.setdiff1d(parts[lesion], parts[nodules])
-    false = np.count_nonzero(sizes[others] >= _SMALLEST_ML)
+    false = np.count_nonzero(sizes[others] >= SMALLEST_ML)
     off = millilitres(result, lesion & ~ndimage.maximum_filter(nodules, reach))
     hit = lesion[nodules].mean()
     print(f"LIDC-IDRI-0001: {off:.1f} mL off the nodules, in {false} false lesions; {hit:.0%} of the nodules marked")

@@ -11,7 +11,7 @@ from pipeline.anatomy.sides import SIDES
 from pipeline.scans import Scan
 
 CONSOLIDATION_HU = -300
-_SMALLEST_ML = 0.05
+SMALLEST_ML = 0.05
 _SMALLEST_SHARE = 0.001  # of the lung, where there are no millilitres
 FIELDS = (
     "lesion_count",
@@ -28,7 +28,7 @@ def describe_lesions(scan: Scan, runs: Runs, amounts: Amounts, lung: float) -> t
     """Of the runs of all lesion: their measurements, and which of them are in a counted lesion rather than a speck."""
     parts = runs.parts()
     sizes = runs.total(parts, 1).round(9)
-    is_counted = sizes[parts] >= (_SMALLEST_ML if amounts.in_millilitres else _SMALLEST_SHARE * lung)
+    is_counted = sizes[parts] >= (SMALLEST_ML if amounts.in_millilitres else _SMALLEST_SHARE * lung)
     numbers = np.argsort(np.argsort(-sizes, kind="stable"))[parts]  # from 0 for the largest
     found: dict[str, Any] = dict.fromkeys(FIELDS)
     densities = None
