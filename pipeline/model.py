@@ -36,7 +36,8 @@ class OutputClass:
 
     The `lung` role is the whole lung with its lesions. Every class with the `lesion` role counts as lesion, and
     `other` is neither lung nor lesion. Such a class may be `volumes_only`, and then has no result for a lone slice.
-    With a `peak`, a connected mark counts only if its probability passes that somewhere.
+    With a `peak`, a connected mark counts only if its probability passes that somewhere. In a volume, one of an
+    `other` class counts only from `least_ml` up, and if its median density is at least `least_hu`.
     """
 
     name: str
@@ -44,12 +45,18 @@ class OutputClass:
     threshold: float = 0.5
     volumes_only: bool = False
     peak: float | None = None
+    least_ml: float | None = None
+    least_hu: float | None = None
 
     def __post_init__(self) -> None:
         if self.role not in ("lung", "lesion", "other"):
             raise CovsegError(f"the class {self.name} has the role '{self.role}'; use lung, lesion or other")
         if not all(0 <= level <= 1 for level in (self.threshold, self.peak or 0)):
             raise CovsegError(f"the threshold and the peak of the class {self.name} must be from 0 to 1")
+        if self.role != "other" and (self.least_ml, self.least_hu) != (None, None):
+            raise CovsegError(
+                f"only the role other takes least_ml and least_hu; remove them from the class {self.name}"
+            )
         is_taken = self.name in _TAKEN or (self.name in _TAKEN_BY_DENSITY and self.role != "lesion")
         if not _NAME.fullmatch(self.name) or is_taken:
             raise CovsegError(f"'{self.name}' cannot name this class; use another word of lower-case letters and _")
@@ -108,7 +115,8 @@ class ModelSettings:
 
     def as_json(self) -> dict[str, Any]:
         classes = [
-            {key: value for key, value in asdict(own).items() if value or key == "threshold"} for own in self.classes
+            {key: value for key, value in asdict(own).items() if value is not None and value is not False}
+            for own in self.classes
         ]
         lists = {"windows": list(map(list, self.windows)), "classes": classes}
         entry = {"format_version": FORMAT_VERSION, **asdict(self), **lists}

@@ -37,16 +37,6 @@ def without_doubtful_islands(probabilities: np.ndarray, marked: np.ndarray) -> n
     return np.stack(in_threads(of_slice, range(len(marked))))
 
 
-def without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
-    """The connected parts above `level` of one class's (slice, row, column) probability that never pass `peak`."""
-    marked = probability > level
-    parts, count = ndimage.label(marked)
-    is_doubtful = np.ones(count + 1, bool)
-    is_doubtful[parts[probability > peak]] = False
-    marked[marked] = is_doubtful[parts[marked]]
-    return marked
-
-
 def belonging_to_lungs(lung: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """The connected parts of `marked` (lung and lesion together) that hold a fair share of all the lung.
 

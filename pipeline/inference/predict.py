@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from tqdm import tqdm
 
-from pipeline.inference.cleanup import TISSUE, belonging_to_lungs, enclosed, without_doubtful_islands, without_peak
+from pipeline.inference.cleanup import TISSUE, belonging_to_lungs, enclosed, without_doubtful_islands
 from pipeline.inference.crop import lung_box
-from pipeline.inference.prediction import Prediction, level, marked_as, taken_by
+from pipeline.inference.limits import lower_doubtful_marks, lower_implausible_marks
+from pipeline.inference.prediction import Prediction, marked_as, taken_by
 from pipeline.inference.runtime import Network
 from pipeline.inference.window import resize, slab_grey, to_grey
 from pipeline.model import ModelSettings
@@ -71,10 +72,11 @@ def predict(
         if found := np.flatnonzero(chest.any(axis=(1, 2))).tolist():
             wanted = range(scouts[max(found[0] - 1, 0)], scouts[min(found[-1] + 1, len(scouts) - 1)] + 1)
     seen = run(wanted, box, progress=progress and count > 1)
-    _lower_doubtful_marks(seen, settings)
+    lower_doubtful_marks(seen, settings)
     probabilities = np.zeros((count, *seen.shape[1:]), np.uint8)
     if not settings.finds_lungs or _shows_lungs(marked_as(seen, settings, "lung", "lesion"), box, grid):
         probabilities[wanted.start : wanted.stop] = seen
+    lower_implausible_marks(probabilities, settings, scan, box)
     return Prediction(_of_reported_classes(probabilities, settings, grid), box, grid, settings.for_grid(grid))
 
 
@@ -118,14 +120,6 @@ def _cleaned(probabilities: np.ndarray, settings: ModelSettings) -> np.ndarray:
     for channel in set(range(probabilities.shape[1])) - set(settings.channels("other")):
         probabilities[:, channel] *= ~stray
     return probabilities
-
-
-def _lower_doubtful_marks(probabilities: np.ndarray, settings: ModelSettings) -> None:
-    """To just below their class's threshold, in place."""
-    for channel, own in enumerate(settings.classes):
-        if own.peak:
-            probability = probabilities[:, channel]
-            probability[without_peak(probability, level(own), int(own.peak * 255))] = level(own)
 
 
 def _shows_lungs(marked: np.ndarray, box: Box, grid: Grid) -> bool:
