@@ -79,7 +79,7 @@ class Edits:
         }
         if "effusion" in painted and "effusion" not in model.labels:
             model = replace(model, classes=(*model.classes, OutputClass("effusion", "other")))
-        plain = np.where(given > LESION_LABEL, 0, given)
+        plain = given * (given <= LESION_LABEL)
         regions = {own.name: self._region(own, scan, plain, painted) for own in model.further_classes}
         kinds = [own for own in model.further_classes if own.role == "lesion"]
         if (
@@ -107,7 +107,7 @@ class Edits:
             stored &= fits
         elif self.masks and own.role == "other" and np.any(plain[stored] >= LUNG_LABEL):
             raise CovsegError(f"{path}: overlaps the lung of the edited mask; take those voxels out of one of the two")
-        return stored | painted.get(own.name, False)
+        return stored | painted[own.name] if own.name in painted else stored
 
 
 def check_unedited(folder: ResultFolder, record: dict[str, Any] | None) -> None:

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from pipeline.inference.prediction import level
 from pipeline.model import ModelSettings
-from pipeline.scans.scan import Box, Scan
+from pipeline.scans.scan import Box, Scan, box_around
 
 
 def lower_doubtful_marks(probabilities: np.ndarray, settings: ModelSettings) -> None:
@@ -27,8 +27,6 @@ def lower_implausible_marks(probabilities: np.ndarray, settings: ModelSettings, 
         probability = probabilities[:, channel]
         marked = probability > level(own)
         slabs, rows, columns = np.unravel_index(np.flatnonzero(marked), marked.shape)
-        if not slabs.size:
-            continue
         is_light, least_voxels = np.zeros(slabs.size, bool), 0.0
         if own.least_hu is not None and scan.intensity == "hounsfield":
             rows, columns = (top + (rows + 0.5) * down).astype(int), (left + (columns + 0.5) * across).astype(int)
@@ -41,10 +39,9 @@ def lower_implausible_marks(probabilities: np.ndarray, settings: ModelSettings, 
 def _without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
     """The connected parts above `level` of one class's (slice, row, column) probability that never pass `peak`."""
     marked = probability > level
-    parts, count = ndimage.label(marked)
-    is_doubtful = np.ones(count + 1, bool)
-    is_doubtful[parts[probability > peak]] = False
-    marked[marked] = is_doubtful[parts[marked]]
+    part_of = _parts(marked, connectivity=1)
+    has_peak = np.bincount(part_of, probability[marked] > peak) > 0
+    marked[marked] = ~has_peak[part_of]
     return marked
 
 
@@ -53,8 +50,18 @@ def _too_small_or_light(marked: np.ndarray, least_voxels: float, is_light: np.nd
 
     `is_light` has one value for each marked voxel, in the array's order.
     """
-    part_of = ndimage.label(marked, np.ones((3, 3, 3)))[0][marked]
+    part_of = _parts(marked, connectivity=3)
     sizes, light = np.bincount(part_of), np.bincount(part_of, is_light)
     dropped = np.zeros_like(marked)
     dropped[marked] = ((sizes < least_voxels) | (2 * light > sizes))[part_of]
     return dropped
+
+
+def _parts(marked: np.ndarray, connectivity: int) -> np.ndarray:
+    """The number of each marked voxel's part, in the array's order. Only the box around the marks is searched."""
+    if not marked.any():
+        return np.zeros(0, int)
+    slices = np.flatnonzero(marked.any(axis=(1, 2)))
+    left, top, right, bottom = box_around(marked.any(axis=0))
+    inside = marked[slices[0] : slices[-1] + 1, top:bottom, left:right]
+    return ndimage.label(inside, ndimage.generate_binary_structure(3, connectivity))[0][inside]
