@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pipeline.anatomy.lobes import lobe_files
@@ -21,6 +21,7 @@ from pipeline.results.segmentation import Segmentation
 from pipeline.results.summary import Outcome
 from pipeline.scans.identity import Identity
 from pipeline.storage import file_hash, joint_hash, json_bytes
+from pipeline.threads import in_threads
 from pipeline.version import VERSION
 
 
@@ -130,6 +131,7 @@ class Job(ABC):
     def write(self, result: Segmentation, visit: Visit, *, replace: bool) -> None:
         """Replace the stored result, or else add the files that it lacks."""
         with self.folder.staging(replace=replace) as staged:
-            write_maps(staged, result, with_probabilities=self.options.probabilities)
-            write_description(staged, self.found, self.options, result)
+            maps = partial(write_maps, staged, result, with_probabilities=self.options.probabilities)
+            description = partial(write_description, staged, self.found, self.options, result)
+            in_threads(lambda write: write(), [maps, description])
             (staged / VISIT).write_bytes(json_bytes(visit.as_json()))
