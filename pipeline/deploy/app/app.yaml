@@ -2,7 +2,7 @@
 ---
 application:
   title: covseg - COVID-19 lung lesions in chest CT and X-ray (research only)
-  version: 0.2.0
+  version: 0.3.0
   inputFormats: ["file"]
   outputFormats: ["file"]
 
