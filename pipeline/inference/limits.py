@@ -33,7 +33,8 @@ def lower_implausible_marks(probabilities: np.ndarray, settings: ModelSettings, 
             is_light = scan.slices[slabs * slab, rows, columns] < own.least_hu
         if own.least_ml and grid.in_millimetres:
             least_voxels = 1000 * own.least_ml / float(np.prod(grid.slice_spacing) * slab * down * across)
-        probability[_too_small_or_light(marked, least_voxels, is_light)] = level(own)
+        is_cut = np.isin(slabs, (0, len(marked) - 1))
+        probability[_too_small_or_light(marked, least_voxels, is_cut, is_light)] = level(own)
 
 
 def _without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
@@ -45,15 +46,19 @@ def _without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
     return marked
 
 
-def _too_small_or_light(marked: np.ndarray, least_voxels: float, is_light: np.ndarray) -> np.ndarray:
+def _too_small_or_light(
+    marked: np.ndarray, least_voxels: float, is_cut: np.ndarray, is_light: np.ndarray
+) -> np.ndarray:
     """The connected parts of `marked` that have under `least_voxels`, or in which most voxels are light.
 
-    `is_light` has one value for each marked voxel, in the array's order.
+    A part that the scan's end cuts off is of unknown size, so it is not small. `is_cut` and `is_light` have one value
+    for each marked voxel, in the array's order.
     """
     part_of = _parts(marked, connectivity=3)
-    sizes, light = np.bincount(part_of), np.bincount(part_of, is_light)
+    sizes, cut, light = np.bincount(part_of), np.bincount(part_of, is_cut), np.bincount(part_of, is_light)
+    is_small = (sizes < least_voxels) & (cut == 0)
     dropped = np.zeros_like(marked)
-    dropped[marked] = ((sizes < least_voxels) | (2 * light > sizes))[part_of]
+    dropped[marked] = (is_small | (2 * light > sizes))[part_of]
     return dropped
 
 

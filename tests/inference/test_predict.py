@@ -205,18 +205,19 @@ def test_a_mark_that_never_passes_its_peak_is_healthy_lung():
 @pytest.mark.parametrize(
     ("limits", "intensity", "expected"),
     [
-        ({}, "hounsfield", [3, 3, 3]),
-        ({"least_ml": 10}, "hounsfield", [3, 0, 3]),
-        ({"least_hu": 0}, "hounsfield", [3, 3, 0]),
-        ({"least_ml": 10, "least_hu": 250}, "windowed", [3, 0, 3]),
+        ({}, "hounsfield", [3, 3, 3, 3]),
+        ({"least_ml": 10}, "hounsfield", [3, 0, 3, 3]),
+        ({"least_hu": 0}, "hounsfield", [3, 3, 3, 0]),
+        ({"least_ml": 10, "least_hu": 250}, "windowed", [3, 0, 3, 3]),
     ],
 )
 def test_a_trace_or_fat_is_no_effusion(limits, intensity, expected):
-    probabilities = np.zeros((3, 3, 64, 64), np.uint8)
+    probabilities = np.zeros((5, 3, 64, 64), np.uint8)
     probabilities[:, 1, :30] = 255
-    probabilities[:, 2, 40:46, 5:10] = probabilities[:, 2, 40:46, 50:55] = 255  # 11.25 mL each
-    probabilities[:, 2, 40:45, 30:35] = 255  # 9.4 mL
-    voxels = np.full((128, 128, 3), 214, np.uint8)
+    probabilities[1:4, 2, 40:46, 5:10] = probabilities[1:4, 2, 40:46, 50:55] = 255  # 11.25 mL each
+    probabilities[1:4, 2, 40:45, 20:25] = 255  # 9.4 mL
+    probabilities[:2, 2, 40:45, 30:35] = 255  # less, but it goes on beyond the scan
+    voxels = np.full((128, 128, 5), 214, np.uint8)
     if intensity == "hounsfield":
         voxels = np.full(voxels.shape, 10, np.int16)
         voxels[96:] = -90
@@ -224,7 +225,7 @@ def test_a_trace_or_fat_is_no_effusion(limits, intensity, expected):
     classes = [{"name": name, "role": name} for name in ("lesion", "lung")]
     settings = model(classes=[*classes, {"name": "effusion", "role": "other", **limits}])
     stored = ModelSettings.from_json(settings.as_json())
-    assert predict(scan, stored, Fixed(probabilities)).class_map()[[15, 65, 105], 85, 1].tolist() == expected
+    assert predict(scan, stored, Fixed(probabilities)).class_map()[[15, 45, 65, 105], 85, 1].tolist() == expected
 
 
 def test_a_lone_slice_is_averaged_with_its_mirror_image():
