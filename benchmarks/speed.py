@@ -44,7 +44,15 @@ class Bench:
         return {f"covseg, {count} slices": self._segment(self._series(count)) for count in (255, 2550)}
 
     def ensemble(self) -> Commands:
-        compiling = [COVSEG, "segment", self._series(8), "--bundle", "ct_ensemble", "-o", self.folder / "compiling"]
+        compiling: Command = [
+            COVSEG,
+            "segment",
+            self._series(8),
+            "--bundle",
+            "ct_ensemble",
+            "-o",
+            self.folder / "compiling",
+        ]
         subprocess.run(compiling, check=True, capture_output=True)
         series = self._series(255)
         return {
