@@ -21,7 +21,7 @@ def check_holds_lungs(path: Path | str, scan: Scan, class_map: np.ndarray, model
     highest = int(class_map.max())
     if not (highest and model.finds_lungs):
         return
-    if not np.any(class_map == LUNG_LABEL):
+    if not np.any(class_map == LUNG_LABEL):  # `in` takes a second on a large volume
         raise CovsegError(f"{path}: marks no healthy lung, so involvement is unknown; {_WAY_OUT}")
     if highest == LUNG_LABEL and scan.modality == "xray" and not _are_clear_lungs(scan, class_map):
         raise CovsegError(f"{path}: holds only 1, and seems to mark lesions rather than healthy lungs; {_WAY_OUT}")

@@ -24,17 +24,19 @@ def lower_implausible_marks(probabilities: np.ndarray, settings: ModelSettings, 
     for channel, own in enumerate(settings.classes):
         if not grid.is_volume or (own.least_ml, own.least_hu) == (None, None):
             continue
-        probability = probabilities[:, channel]
-        marked = probability > level(own)
+        marked = probabilities[:, channel] > level(own)
         slabs, rows, columns = np.unravel_index(np.flatnonzero(marked), marked.shape)
-        is_light, least_voxels = np.zeros(slabs.size, bool), 0.0
+        part_of = _parts(marked, connectivity=3)
+        sizes = np.bincount(part_of)
+        fails = np.zeros(len(sizes), bool)
+        if own.least_ml and grid.in_millimetres:
+            fails = sizes < 1000 * own.least_ml / float(np.prod(grid.slice_spacing) * slab * down * across)
+            fails[part_of[np.isin(slabs, (0, len(marked) - 1))]] = False  # cut off, so of unknown size
         if own.least_hu is not None and scan.intensity == "hounsfield":
             rows, columns = (top + (rows + 0.5) * down).astype(int), (left + (columns + 0.5) * across).astype(int)
-            is_light = scan.slices[slabs * slab, rows, columns] < own.least_hu
-        if own.least_ml and grid.in_millimetres:
-            least_voxels = 1000 * own.least_ml / float(np.prod(grid.slice_spacing) * slab * down * across)
-        is_cut = np.isin(slabs, (0, len(marked) - 1))
-        probability[_too_small_or_light(marked, least_voxels, is_cut, is_light)] = level(own)
+            fails |= 2 * np.bincount(part_of, scan.slices[slabs * slab, rows, columns] < own.least_hu) > sizes
+        marked[marked] = fails[part_of]
+        probabilities[:, channel][marked] = level(own)
 
 
 def _without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
@@ -44,22 +46,6 @@ def _without_peak(probability: np.ndarray, level: int, peak: int) -> np.ndarray:
     has_peak = np.bincount(part_of, probability[marked] > peak) > 0
     marked[marked] = ~has_peak[part_of]
     return marked
-
-
-def _too_small_or_light(
-    marked: np.ndarray, least_voxels: float, is_cut: np.ndarray, is_light: np.ndarray
-) -> np.ndarray:
-    """The connected parts of `marked` that have under `least_voxels`, or in which most voxels are light.
-
-    A part that the scan's end cuts off is of unknown size, so it is not small. `is_cut` and `is_light` have one value
-    for each marked voxel, in the array's order.
-    """
-    part_of = _parts(marked, connectivity=3)
-    sizes, cut, light = np.bincount(part_of), np.bincount(part_of, is_cut), np.bincount(part_of, is_light)
-    is_small = (sizes < least_voxels) & (cut == 0)
-    dropped = np.zeros_like(marked)
-    dropped[marked] = (is_small | (2 * light > sizes))[part_of]
-    return dropped
 
 
 def _parts(marked: np.ndarray, connectivity: int) -> np.ndarray:
