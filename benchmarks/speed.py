@@ -80,12 +80,10 @@ class Bench:
 
     def ct_checks(self) -> Commands:
         """A bundle without checks gets no lobes either, so this overstates what the checks cost."""
-        series = self._series(255)
-        return {"without checks": self._segment(series, *self._unchecked("ct_lesion")), "with": self._segment(series)}
+        return self._checks(self._series(255), "ct_lesion")
 
     def xray_checks(self) -> Commands:
-        folder = self._pictures(500, 256)
-        return {"without checks": self._segment(folder, *self._unchecked("xray_lesion")), "with": self._segment(folder)}
+        return self._checks(self._pictures(500, 256), "xray_lesion")
 
     def rows(self) -> Commands:
         """Case lists in which each patient has two visits."""
@@ -122,13 +120,16 @@ class Bench:
         subprocess.run([COVSEG, "segment", series, "-o", masks], check=True, capture_output=True)
         return masks / series.name / "mask.nii.gz"
 
-    def _unchecked(self, bundle: str) -> list[str]:
-        """The options for a copy of a shipped bundle that declares that it wants no checks."""
+    def _checks(self, source: Path, bundle: str) -> Commands:
+        """A shipped bundle, against a copy that declares that it wants no checks."""
         root = shutil.copytree(SHIPPED / bundle, self.folder / bundle)
         metadata = read_json(root / METADATA)
         metadata["covseg"] |= {"checks_content": False, "cuts_margins": False}
         write_json(root / METADATA, metadata)
-        return ["--bundle", str(root)]
+        return {
+            "without checks": self._segment(source, "--bundle", str(root)),
+            "with": self._segment(source, "--bundle", bundle),
+        }
 
     def _datalist(self) -> Path:
         """One volume. Its own labels are the reference, since only the time counts."""
