@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_prep.leaks import signature
 from pipeline.datalist import Item
 from pipeline.errors import CovsegError
+from pipeline.progress import Bar
 from pipeline.scans.masks import read_labels
 from pipeline.threads import core_count
 
@@ -20,7 +20,7 @@ Held = dict[Path, set[int]]  # the values in each mask file
 def checked_signatures(items: Sequence[Item]) -> np.ndarray:
     """Each image's signature for the leak search, or one error that lists every offender."""
     with ThreadPoolExecutor(min(4, core_count())) as pool:
-        outcomes = list(tqdm(pool.map(_check, items), "Checking", len(items), disable=None, leave=False))
+        outcomes = list(Bar(pool.map(_check, items), desc="Checking", total=len(items)))
     if problems := [outcome for outcome in outcomes if isinstance(outcome, str)]:
         raise CovsegError("\n".join([f"{len(problems)} of {len(items)} items cannot be used:", *problems]))
     checked = [outcome for outcome in outcomes if not isinstance(outcome, str)]

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from pipeline.cohort.folder import bundle_hash, results_in
 from pipeline.cohort.job import Job
 from pipeline.cohort.launch import Launch
@@ -22,6 +20,7 @@ from pipeline.cohort.terminal import show
 from pipeline.cohort.visit import pairing_key
 from pipeline.cohort.workers import run_jobs
 from pipeline.errors import UsageError
+from pipeline.progress import Bar
 from pipeline.results.summary import Outcome
 from pipeline.scans import Modality
 from pipeline.storage import cannot_write
@@ -31,6 +30,8 @@ def segment_cohort(inputs: Sequence[Path], options: Options, series: str | None 
     """Returns the outcomes of the cases that this process took."""
     cases, shared = _enrolled(inputs, options, series, {"--lobes": options.lobes})
     launch = Launch.from_environment([inputs, series, repr(options)])
+    if options.bundle:
+        _ = options.bundle.hash  # each job's copy then holds it, and need not read the weights again
     shared |= {"launch": launch, "other_models": _other_models(options, cases)}
     jobs = [SegmentJob(name=name, found=own, options=_as_listed(options, own), **shared) for name, own in cases.items()]
     start = launch.start(len(jobs))
@@ -50,7 +51,7 @@ def measure_mask(scan: Path, mask: Path, options: Options, series: str | None = 
 def work_through(jobs: Sequence[Job], output: Path) -> list[Outcome]:
     """Do the jobs, saying how each ended, and then write the table."""
     outcomes, launch = [], jobs[0].launch if jobs else Launch()
-    progress = tqdm(_outcomes(jobs), total=len(jobs), unit="case", leave=False, disable=None if len(jobs) > 1 else True)
+    progress = Bar(_outcomes(jobs), total=len(jobs), unit="case", is_wanted=len(jobs) > 1)
     for outcome in progress:
         if not (launch.member and outcome.was_finished):  # most likely by another process, which has said so
             show(outcome)

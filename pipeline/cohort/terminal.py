@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
-from tqdm import tqdm
-
+from pipeline.progress import Bar
 from pipeline.results.summary import Outcome
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """One write, newline included, so that another process's lines cannot come in between."""
     stream = stream or sys.stdout
-    with tqdm.external_write_mode(stream):
+    with Bar.external_write_mode(stream):
         stream.write(text + "\n")
         stream.flush()
 

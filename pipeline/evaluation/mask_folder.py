@@ -4,14 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pipeline.bundle import DEFAULTS, Bundle
 from pipeline.datalist import UNSURE, Item
 from pipeline.evaluation.evaluation import Evaluation
 from pipeline.evaluation.mask_labels import Meanings
 from pipeline.evaluation.scorer import Scorer
 from pipeline.model import LESION_LABEL, ModelSettings, OutputClass
+from pipeline.progress import Bar
 from pipeline.scans import Modality
 from pipeline.scans.mask_classes import painted
 from pipeline.scans.masks import read_mask_file
@@ -40,7 +39,7 @@ def score_masks(
         del file  # a volume's worth of memory
         scorer.add(item, scan, class_map)
 
-    for item in tqdm(items, folder.name, unit="case", disable=None, leave=False):
+    for item in Bar(items, desc=folder.name, unit="case"):
         score(item)
     about = {
         "bundle": folder.resolve().name,

@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from pipeline.bundle import DEFAULTS, Bundle
 from pipeline.checks.chest import check_chest
@@ -21,6 +20,7 @@ from pipeline.evaluation.scorer import Scorer
 from pipeline.inference.predict import predict
 from pipeline.inference.runtime import Device, Network, load_network
 from pipeline.model import ModelSettings
+from pipeline.progress import Bar
 from pipeline.results.tables import csv_bytes
 from pipeline.segmenting import checked
 
@@ -104,7 +104,7 @@ def _of_masks(
 
 def _scored(bundle: Bundle, items: Sequence[Item], split: str, device: Device) -> Evaluation:
     scorer, network = Scorer(bundle.settings, items, split), load_network(bundle, device)
-    for item in tqdm(items, bundle.name, unit="case", disable=None, leave=False):
+    for item in Bar(items, desc=bundle.name, unit="case"):
         _score(item, bundle.settings, network, scorer)
     return scorer.of_bundle(bundle)
 

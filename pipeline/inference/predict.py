@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from tqdm import tqdm
 
 from pipeline.inference.cleanup import TISSUE, belonging_to_lungs, enclosed, without_doubtful_islands
 from pipeline.inference.crop import lung_box
@@ -12,6 +11,7 @@ from pipeline.inference.prediction import Prediction, marked_as, taken_by
 from pipeline.inference.runtime import Network
 from pipeline.inference.window import resize, slab_grey, to_grey
 from pipeline.model import ModelSettings
+from pipeline.progress import Bar
 from pipeline.scans.scan import Box, Grid, Scan
 from pipeline.threads import in_threads
 
@@ -90,7 +90,7 @@ def _of_reported_classes(probabilities: np.ndarray, settings: ModelSettings, gri
 
 def _in_batches(network: Network, stacked: Callable[[int], np.ndarray], count: int, progress: bool) -> np.ndarray:
     batches = [range(start, min(start + network.batch_size, count)) for start in range(0, count, network.batch_size)]
-    with tqdm(total=count, unit="slice", leave=False, disable=None if progress else True) as bar:
+    with Bar(total=count, unit="slice", is_wanted=progress) as bar:
 
         def run(batch: range) -> np.ndarray:
             probabilities = network(np.stack([stacked(place) for place in batch]))

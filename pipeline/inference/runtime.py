@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Literal, Protocol
 
@@ -37,6 +37,7 @@ def load_network(bundle: Bundle, device: Device) -> Network:
     )
 
 
+@cache
 def uses_cuda(device: Device) -> bool:
     """For "auto", torch is only imported where NVIDIA's driver is installed."""
     if device != "auto":

@@ -13,7 +13,6 @@ from monai.engines import PrepareBatch
 from monai.transforms import Compose, Randomizable
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
-from tqdm import tqdm
 
 from pipeline.code_hash import READING, code_hash
 from pipeline.components.loading import content_of, grid_of
@@ -22,6 +21,7 @@ from pipeline.errors import CovsegError
 from pipeline.inference.crop import lung_box
 from pipeline.inference.window import resize
 from pipeline.model import ModelSettings, OutputClass
+from pipeline.progress import Bar
 from pipeline.storage import cache_folder, joint_hash, replacing
 from pipeline.training import ranks
 from pipeline.training.cache_key import described, stamp
@@ -96,7 +96,7 @@ class SliceDataset(Dataset):
                 workers = min(ranks.loader_workers(wanted=None, device=ranks.best_device()), len(self.items))
                 parts: Any = DataLoader(self.items, None, num_workers=workers, collate_fn=self._bytes_of)  # type: ignore[arg-type]
                 with replacing(path) as partial, partial.open("wb") as file:
-                    for part in tqdm(parts, desc=f"Caching {self.split}", disable=None, leave=False):
+                    for part in Bar(parts, desc=f"Caching {self.split}"):
                         if isinstance(part, CovsegError):
                             raise part
                         file.write(part)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from pipeline.bundle import Bundle
 from pipeline.datalist import UNSURE, Item, Mask, datalist_files, load_datalist, save_datalist
@@ -16,6 +15,7 @@ from pipeline.inference.runtime import Device, load_network
 from pipeline.inference.window import to_hounsfield
 from pipeline.model import LESION_LABEL, LUNG_LABEL, ModelSettings
 from pipeline.ownership import OwnFiles
+from pipeline.progress import Bar
 from pipeline.results import masks
 from pipeline.scans import Scan
 from pipeline.segmenting import checked
@@ -51,12 +51,12 @@ def label_datalist(
     files = OwnFiles(output.with_name(f"{output.stem}_model_labels"), dict.fromkeys(names, b""))
     files.check(*names)
     unlabelled, labelled = set(datalist["unlabelled"]), {}
-    for item, lacking in tqdm(wanted.items(), unit="image", disable=None, leave=False):
+    for item, lacking in Bar(wanted.items(), unit="image"):
         own = replace(item, masks=(), source=f"{item.source} (model-labelled)") if item in unlabelled else item
         try:
             added = _written_masks(own, lacking, teacher, files, device)
         except ContentError as error:
-            tqdm.write(f"Not labelled: {error}")
+            Bar.write(f"Not labelled: {error}")
             continue
         labelled[item] = replace(own, masks=(*own.masks, *added), model_labelled=True, known_values=None)
     count = len(labelled)

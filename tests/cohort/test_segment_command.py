@@ -2,6 +2,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from dataclasses import dataclass
 
 import nibabel
@@ -17,6 +18,7 @@ from support import (
     load_json,
     other_bundle,
     radiograph,
+    run,
     small_scan,
     summary,
     voxels,
@@ -178,6 +180,32 @@ def test_a_crash_costs_one_case(tmp_path):
         for name in "abcd"
     ]
     assert {job.name for job, outcome in workers.run_jobs(jobs) if not outcome.error} == {"a", "c", "d"}
+
+
+WATCHED = """
+import os, sys
+from pipeline.cli import main
+
+def watch(event, arguments):
+    path = str(arguments[0]) if event == "open" else ""
+    if path.endswith("model.pt"):
+        print("read the weights", flush=True)
+    if path.endswith("b.nii") and os.getpid() != parent:
+        os._exit(1)
+
+parent = os.getpid()
+sys.addaudithook(watch)
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux alone")
+def test_forked_workers_share_the_bundles_hash_and_outlast_a_crash(tmp_path):
+    """Only a fork inherits the hook."""
+    scans = [small_scan(tmp_path / f"{name}.nii") for name in "abcd"]
+    done = run(sys.executable, "-c", WATCHED, "segment", *scans, "--bundle", "ct_lesion", "-o", tmp_path / "out")
+    assert done.stdout.count("read the weights") == 1
+    assert "3 ok, 1 failed" in done.stdout and "b.nii: crashed its process" in done.stderr
 
 
 def test_the_demo_says_that_it_is_a_phantom(tmp_path, capsys):

@@ -43,7 +43,7 @@ def test_a_graph_of_other_code_is_compiled_again(phantom_file, tmp_path, monkeyp
 def test_auto_takes_the_cpu_where_there_is_a_driver_and_no_torch(monkeypatch):
     monkeypatch.setattr(runtime.ctypes, "CDLL", lambda name: SimpleNamespace(cuInit=lambda flags: 0))
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert not runtime.uses_cuda("auto")
+    assert not runtime.uses_cuda.__wrapped__("auto")
 
 
 def test_each_segmenting_rank_takes_a_gpu_of_its_own(monkeypatch):
