@@ -18,7 +18,7 @@ class Timing(NamedTuple):
     runs: int
 
 
-def time_all(commands: Mapping[str, Command], output: Path, runs: int, patience: float = 15) -> dict[str, Timing]:
+def time_all(commands: Mapping[str, Command], output: Path, runs: int, patience: float = 60) -> dict[str, Timing]:
     """Median seconds and peak memory. `output` is emptied before each run. One slower than `patience` runs once."""
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     for _ in range(runs):
