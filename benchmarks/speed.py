@@ -44,15 +44,7 @@ class Bench:
         return {f"covseg, {count} slices": self._segment(self._series(count)) for count in (255, 2550)}
 
     def ensemble(self) -> Commands:
-        compiling: Command = [
-            COVSEG,
-            "segment",
-            self._series(8),
-            "--bundle",
-            "ct_ensemble",
-            "-o",
-            self.folder / "compiling",
-        ]
+        compiling = self._segment(self._series(8), "--bundle", "ct_ensemble", output=self.folder / "compiling")
         subprocess.run(compiling, check=True, capture_output=True)
         series = self._series(255)
         return {
@@ -117,7 +109,7 @@ class Bench:
 
     def _mask_of(self, series: Path) -> Path:
         masks = self.folder / "masks"
-        subprocess.run([COVSEG, "segment", series, "-o", masks], check=True, capture_output=True)
+        subprocess.run(self._segment(series, output=masks), check=True, capture_output=True)
         return masks / series.name / "mask.nii.gz"
 
     def _checks(self, source: Path, bundle: str) -> Commands:
@@ -156,8 +148,8 @@ class Bench:
         folder = self.folder / f"pictures-{count}-{side}"
         return folder if folder.exists() else inputs.radiographs(self.radiograph, folder, count, side)
 
-    def _segment(self, source: Path, *options: str) -> Command:
-        return [COVSEG, "segment", source, "--device", "cpu", *options, "-o", self.output]
+    def _segment(self, source: Path, *options: str, output: Path | None = None) -> Command:
+        return [COVSEG, "segment", source, "--device", "cpu", *options, "-o", output or self.output]
 
     def _eager(self, bundle: str, source: Path) -> Command:
         overrides = ["--input", source, "--output_dir", self.output, "--device", "cpu"]
