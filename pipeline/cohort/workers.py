@@ -29,9 +29,9 @@ def run_jobs(jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome | None]]:
     try:
         for worker in workers:
             worker.begin(waiting.popleft())
-        while busy := {worker.connection: worker for worker in workers if worker.job}:
-            ready = wait(list(busy))
-            for worker in [worker for connection, worker in busy.items() if connection in ready]:
+        while busy := [worker for worker in workers if worker.job]:
+            ready = wait([worker.connection for worker in busy])
+            for worker in [worker for worker in busy if worker.connection in ready]:
                 finished = worker.finish()
                 if waiting:
                     worker.begin(waiting.popleft())
